@@ -1,0 +1,68 @@
+"""The gradient of a mean loss over samples, with its status."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._arguments import Array, Parameters
+from ..operators import Matrix
+from ..operators.base import add_gradients
+from ..solvers.outcome import Options, Outcome
+from ..solving import Result
+from .samples import Sample
+
+
+def mean_gradient(parts: Sequence[Parameters]) -> Parameters:
+    return {name: np.asarray(total / len(parts)) for name, total in add_gradients(parts).items()}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Gradient(Result):
+    """`loss` and `grads` are means over the samples; `outcomes` has each sample's own."""
+
+    samples: Sequence[Sample]
+    method: str
+    options: Options
+
+    @property
+    def loss(self) -> float:
+        return float(np.mean([each.loss for each in self.outcomes]))
+
+    @functools.cached_property
+    def arrays(self) -> Parameters:
+        """`grads`, with the gradient in a sparse matrix as the array of its stored entries."""
+        return mean_gradient([each.grads for each in self.outcomes])
+
+    @functools.cached_property
+    def grads(self) -> dict[str, Any]:
+        """One array for each parameter, with its name and shape. For a sparse K, it is sparse."""
+        grads: dict[str, Any] = dict(self.arrays)
+        if self.samples[0].task is None:
+            K = self.samples[0].build({}).K
+            if isinstance(K, Matrix) and K.name is not None and K.name in grads:
+                grads[K.name] = K.on_pattern(grads[K.name])
+        return grads
+
+    @property
+    def adjoint_residual(self) -> float:
+        return max(each.adjoint_residual for each in self.outcomes)
+
+    @property
+    def images(self) -> list[Array]:
+        """Each sample's restored image; x for a plain `SaddlePoint`."""
+        return [_image(*pair) for pair in zip(self.samples, self.outcomes, strict=True)]
+
+    @property
+    def image(self) -> Array:
+        return _image(self.samples[0], self._only("image"))
+
+    def _figures(self) -> str:
+        return f"{super()._figures()}, adjoint residual {self.adjoint_residual:.1e}"
+
+
+def _image(sample: Sample, outcome: Outcome) -> Array:
+    x = outcome.state.x
+    return x if sample.task is None else sample.task.to_image(x[: sample.loss.leading].copy())

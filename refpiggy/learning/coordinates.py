@@ -1,0 +1,44 @@
+"""Where learning moves: the chosen parameters, on their constraints, weights by logarithm."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._arguments import Parameters
+from ..models import Model
+
+_PROBE = 1e-6
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    names: Sequence[str]
+    symmetry: str | None
+
+    def project(self, model: Model) -> Model:
+        """Parameters that are not learned stay as they are."""
+        constrained = model.constrained(self.symmetry)
+        return model.replace(**{name: constrained[name] for name in self.names})
+
+    def move(self, model: Model, changes: Parameters) -> Model:
+        old = model.parameters
+        moved = {
+            name: old[name] * np.exp(change) if name in model.WEIGHTS else old[name] + change
+            for name, change in changes.items()
+        }
+        return self.project(model.replace(**moved))
+
+    def tangent(self, model: Model, grads: Parameters) -> Parameters:
+        """The part of a gradient that the constraints allow, so that Adam scales only that."""
+        old = model.parameters
+        grads = {n: grads[n] * old[n] if n in model.WEIGHTS else grads[n] for n in self.names}
+        largest = max(np.abs(each).max() for each in grads.values())
+        if not largest:
+            return grads
+        length = _PROBE / largest
+        new = self.move(model, {name: -length * each for name, each in grads.items()}).parameters
+        return {
+            name: each if name in model.WEIGHTS else (old[name] - new[name]) / length
+            for name, each in grads.items()
+        }

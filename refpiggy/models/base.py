@@ -1,0 +1,164 @@
+"""What a model is: named parameters that turn a task into a saddle-point problem."""
+
+import dataclasses
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from .._arguments import Parameters, Shape, grid_shape, one_of
+from ..functions import Function, Separable
+from ..layout import Field
+from ..operators import Block, Operator, embed
+from ..solvers.problem import SaddlePoint
+from ..tasks import DataTerm, Task
+
+MODELS: dict[str, type["Model"]] = {}
+
+
+class Regularizer(NamedTuple):
+    """R(u) = min_v max_p ⟨K (u, v), p⟩ + Σ primal[k](v_k) − Σ dual[k](p_k)
+
+    K has one block of columns for u and each v_k, and one block of rows for each p_k.
+    `dual_scale` is the typical size of an entry of p.
+    """
+
+    K: Operator
+    primal: Sequence[Function]
+    dual: Sequence[Function]
+    dual_scale: float = 1.0
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Model(ABC):
+    """A regularizer with learnable parameters. Subclasses are frozen dataclasses.
+
+    Fields in `PARAMETERS` must be named in the regularizer's operator or functions; gradients
+    then need no further code. Other fields are settings: numbers, strings, booleans or None.
+    """
+
+    PARAMETERS: ClassVar[tuple[str, ...]]
+    # The parameters that set the strength; learning keeps them positive.
+    WEIGHTS: ClassVar[tuple[str, ...]] = ()
+    SYMMETRIES: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls) -> None:
+        MODELS.setdefault(cls.__name__, cls)
+
+    @abstractmethod
+    def regularizer(self, shape: Shape) -> Regularizer: ...
+
+    @classmethod
+    def example(cls, smoothing: float = 0.0, seed: int = 0) -> Self:
+        """A small model with no special structure, for tests and the validation table."""
+        return cls(smoothing=smoothing)  # type: ignore[call-arg]
+
+    def scaled(self, factor: float) -> Self:
+        """The model with its strength multiplied by `factor`."""
+        return self.replace(**{name: factor * self.parameters[name] for name in self.WEIGHTS})
+
+    def grown(self, count: int, seed: int = 0) -> Self:
+        """The model with `count` more filters, for learning to go on from."""
+        raise ValueError(f"{type(self).__name__} has no filters to add to")
+
+    def operator(self, shape: Shape) -> Operator:
+        """The model's own linear map on images of this shape."""
+        return self.regularizer(grid_shape("shape", shape)).K
+
+    def constrained(self, symmetry: str | None = None) -> Parameters:
+        """The nearest parameters that meet the model's constraints and a symmetry."""
+        one_of(f"symmetry of {type(self).__name__}", symmetry, (None, *self.SYMMETRIES))
+        return self.parameters
+
+    def projected(self, symmetry: str | None = None) -> Self:
+        return self.replace(**self.constrained(symmetry))
+
+    @property
+    def parameters(self) -> Parameters:
+        return {name: np.asarray(getattr(self, name), dtype=np.float64) for name in self.PARAMETERS}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        names = [field.name for field in dataclasses.fields(self)]
+        return {name: getattr(self, name) for name in names if name not in self.PARAMETERS}
+
+    def replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
+
+    def save(self, path: str | os.PathLike[str], notes: Mapping[str, Any] | None = None) -> None:
+        """Write a versioned .npz that `refpiggy.load` reads. `notes` is any JSON data to keep."""
+        from ..storage import save_model
+
+        save_model(self, path, notes)
+
+    def problem(self, task: Task) -> SaddlePoint:
+        """The saddle-point problem of a task. Its x starts with the pixels, channel by channel."""
+        terms = [task.data_term(channel) for channel in range(task.channels)]
+        return assemble(self.regularizer(task.grid), terms, task.grid)
+
+    def solving_regularizer(self, shape: Shape) -> Regularizer:
+        """A form with the same minimiser, for solves that need no gradient."""
+        return self.regularizer(shape)
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, type(self))
+            and self.settings == other.settings
+            and all(
+                np.array_equal(v, other.parameters[name]) for name, v in self.parameters.items()
+            )
+        )
+
+    def __repr__(self) -> str:
+        def show(value: Any) -> str:
+            return f"<array {np.shape(value)}>" if np.ndim(value) else repr(value)
+
+        fields = (f"{f.name}={show(getattr(self, f.name))}" for f in dataclasses.fields(self))
+        return f"{type(self).__name__}({', '.join(fields)})"
+
+
+def assemble(regularizer: Regularizer, terms: Sequence[DataTerm], shape: Shape) -> SaddlePoint:
+    """Join a regularizer and one data term a channel. x is (all images, then all v)."""
+    K, count, extra = regularizer.K, len(terms), len(regularizer.primal)
+    if len(K.domain) != 1 + extra or len(K.codomain) != len(regularizer.dual):
+        raise ValueError("a regularizer needs one function for each block of v and of p")
+    image = (Field((shape,)),)
+    rows: list[Operator] = []
+    dual: list[Function] = []
+    dual_scales: list[float] = []
+    for channel, term in enumerate(terms):
+        blocks = [channel, *range(count + channel * extra, count + (channel + 1) * extra)]
+        domain = image * count + K.domain[1:] * count
+        rows.append(embed(K, domain, blocks))
+        dual += regularizer.dual
+        dual_scales += [regularizer.dual_scale] * len(regularizer.dual)
+        if term.operator is not None and term.conjugate is not None:
+            rows.append(embed(term.operator, domain, [channel]))
+            dual.append(term.conjugate)
+            force = regularizer.dual_scale * K.block_norms[:, 0].max()
+            dual_scales.append(force / term.operator.norm_bound())
+    operator = rows[0] if len(rows) == 1 else Block([[row] for row in rows])
+    primal = [term.direct for term in terms] + list(regularizer.primal) * count
+    scales = [_image_scale(term, regularizer) for term in terms]
+    scales += [_AUXILIARY_SHARE * scale for scale in scales for _ in range(extra)]
+    return SaddlePoint(
+        operator,
+        Separable(primal, [field.size for field in operator.domain]),
+        Separable(dual, [field.size for field in operator.codomain]),
+        start=np.concatenate([term.start.ravel() for term in terms]),
+        scales=[scale or 1.0 for scale in scales + dual_scales],
+    )
+
+
+_AUXILIARY_SHARE = 0.3
+
+
+def _image_scale(term: DataTerm, regularizer: Regularizer) -> float:
+    if term.direct.modulus:
+        return 0.1 * min(
+            term.contrast, regularizer.dual_scale * regularizer.K.block_norms[:, 0].max() / 2
+        )
+    return 0.1 * term.contrast

@@ -1,0 +1,111 @@
+"""Interpolation filters: the handcrafted ones, random ones, and the constraints on them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._arguments import Array, Parameters, Shape, finite_array, whole_number
+
+SYMMETRIES = ("transpose", "quarter-turn")
+
+_LOW = np.array([[0.0, 1, 0], [0, 0, 0]])
+_HIGH = _LOW[::-1]
+_MIDDLE = (_LOW + _HIGH) / 2
+_FOUR = np.array([[0.0, 1, 1], [0, 1, 1]]) / 4
+
+
+def _pairs(*pairs: tuple[Array, Array]) -> Parameters:
+    return {"xi": np.array([xi for xi, _ in pairs]), "eta": np.array([eta.T for _, eta in pairs])}
+
+
+FORWARD = _pairs((_HIGH, _HIGH))
+RAVIART_THOMAS = _pairs((_LOW, _LOW), (_LOW, _HIGH), (_HIGH, _LOW), (_HIGH, _HIGH))
+CONDAT = _pairs((_MIDDLE, _MIDDLE), (_HIGH, _FOUR), (_FOUR, _HIGH))
+
+
+def _box(radius: int, missing: Shape) -> Shape:
+    return 2 * radius + 1 - missing[0] % 2, 2 * radius + 1 - missing[1] % 2
+
+
+def checked_filters(filters: Mapping[str, Any], components: Sequence[Shape]) -> Parameters:
+    """Arrays (n, R, C) that share a count n ≥ 1 and a radius ν ≥ 1, one for each component."""
+    arrays = {name: finite_array(name, taps, ndim=3) for name, taps in filters.items()}
+    first = next(iter(arrays))
+    count, radius = max(len(arrays[first]), 1), max(arrays[first].shape[1] // 2, 1)
+    for (name, taps), missing in zip(arrays.items(), components, strict=True):
+        if taps.shape != (count, *_box(radius, missing)):
+            form = ", ".join("2ν" if side % 2 else "2ν+1" for side in missing)
+            raise ValueError(
+                f"{name} must have shape (n, {form}), here {(count, *_box(radius, missing))}, "
+                f"but has {taps.shape}"
+            )
+        if not taps.any():
+            raise ValueError(f"{name} has no tap that is not zero")
+    return arrays
+
+
+def random_filters(
+    names: Sequence[str],
+    components: Sequence[Shape],
+    count: int,
+    radius: int,
+    rng: np.random.Generator,
+) -> Parameters:
+    """Filters that interpolate linearly at random points near the pixel, slightly disturbed."""
+    points = rng.uniform(-0.5, 0.5, (whole_number("count", count), 2, 1))
+    filters = {}
+    for name, missing in zip(names, components, strict=True):
+        rows, columns = (
+            np.maximum(1 - np.abs(np.arange(size) - (size - 1) / 2 - points[:, axis]), 0)
+            for axis, size in enumerate(_box(whole_number("radius", radius), missing))
+        )
+        taps = rows[:, :, None] * columns[:, None, :]
+        filters[name] = with_unit_sums(taps + rng.normal(0, 0.03 / radius, taps.shape))
+    return filters
+
+
+def grown(
+    filters: Mapping[str, Array], components: Sequence[Shape], count: int, rng: np.random.Generator
+) -> Parameters:
+    """The filters followed by `count` random ones."""
+    radius = next(iter(filters.values())).shape[1] // 2
+    added = random_filters(list(filters), components, count, radius, rng)
+    return {name: np.concatenate([taps, added[name]]) for name, taps in filters.items()}
+
+
+def with_unit_sums(taps: Array) -> Array:
+    return taps + (1 - taps.sum(axis=(1, 2), keepdims=True)) / taps[0].size
+
+
+def symmetrized(filters: Mapping[str, Array], symmetry: str | None) -> Parameters:
+    """The nearest filters that a symmetry maps onto each other.
+
+    The first two arrays are the components that swap under it. Consecutive filters form orbits:
+    of two under "transpose", with an odd count's first filter its own image; of four under
+    "quarter-turn".
+    """
+    if symmetry is None:
+        return dict(filters)
+    arrays = list(filters.values())
+    count = len(arrays[0])
+    if symmetry == "transpose":
+        order, single = 2, count % 2
+    elif count % 4:
+        raise ValueError(f"quarter-turn symmetry needs a multiple of 4 filters, got {count}")
+    else:
+        order, single = 4, 0
+    index = np.arange(count)
+    index[single:] = np.roll(index[single:].reshape(-1, order), 1, axis=1).ravel()
+
+    images = [arrays]
+    for _ in range(order - 1):
+        first, second, *rest = images[-1]
+        moved = [taps[index].swapaxes(1, 2) for taps in (second, first, *rest)]
+        images.append(moved if order == 2 else [taps[:, ::-1] for taps in moved])
+    return {name: np.mean([image[k] for image in images], axis=0) for k, name in enumerate(filters)}
+
+
+def consistent(filters: Mapping[str, Array], symmetry: str | None) -> Parameters:
+    """The nearest symmetric filters whose taps sum to 1; the two projections commute."""
+    return {name: with_unit_sums(taps) for name, taps in symmetrized(filters, symmetry).items()}

@@ -1,0 +1,1 @@
+"""Saddle-point problems and the methods that solve and differentiate them."""

@@ -1,0 +1,339 @@
+"""Lays a problem out in memory, binds the calls of a step to it, and runs steps."""
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arguments import Array
+from ..functions import Separable, kernels
+from ..functions.base import KernelFunction, place_of
+from ..layout import Layout
+from ..memory import require_memory
+from ..operators.program import Action, Program, Work, whole
+from ..threads import raise_if_cancelled
+from .iteration import Strip, step
+from .losses import Loss, SquaredError
+from .problem import SaddlePoint, State
+from .schedule import sweep
+from .statistics import line_statistics
+from .steps import Steps
+
+_STRIP_BYTES = 2_000_000
+_SMALLEST_SHARED_BYTES = 2_000_000  # below this, handing work to threads costs more than it saves
+_BYTES_BETWEEN_INTERRUPTS = 4_000_000_000
+
+
+class Linearization(NamedTuple):
+    """A point with subgradients there, s ∈ ∂g(x) and t ∈ ∂f*(y), and the loss's gradients.
+
+    The prox maps are differentiated at x + τs and y + σt, which is right for any steps.
+    """
+
+    x: Array
+    y: Array
+    s: Array
+    t: Array
+    loss_by_x: Array
+    loss_by_y: Array | None
+
+
+class _Side:
+    """x or y: its layout, functions and array."""
+
+    def __init__(self, layout: Layout, functions: Separable, lanes: int) -> None:
+        self.layout, self.functions, self.array = layout, functions, layout.allocate(lanes)
+        self.data = [
+            function.spread_data(layout, block) if isinstance(function, KernelFunction) else ()
+            for block, function in enumerate(functions.functions)
+        ]
+        self.frozen: Array | None = None
+
+    def lines(self, array: Array, first: int, last: int) -> Array:
+        if (first, last) == (0, self.layout.lines):
+            return array  # contiguous, which NumPy handles fastest
+        return array[:, self.layout.margin + first : self.layout.margin + last]
+
+    def kernel_work(self, kernel: Any, block: int, before: Any, after: Any) -> Work:
+        def bind(first: int, last: int) -> Action:
+            place = place_of(self.layout, block, first, last)
+            return functools.partial(kernel, *before, place, *after)
+
+        return Work(bind)
+
+    def prox_work(self, sizes: Array) -> list[Work]:
+        if self.frozen is not None:
+            lanes: Any = self.frozen, self.array[0], True
+        else:
+            lanes = self.array[0], self.array[1] if len(self.array) > 1 else None, None
+        work = []
+        for block, function in enumerate(self.functions.functions):
+            size = float(sizes[block])
+            if not isinstance(function, KernelFunction):
+                work.append(whole(functools.partial(self._flat_prox, block, size, *lanes)))
+            elif call := function.kernel_call(size):
+                work.append(self.kernel_work(call[0], block, lanes, (*self.data[block], *call[1])))
+        return work
+
+    def _flat_prox(
+        self, block: int, size: float, v: Array, V: Array | None, frozen: bool | None
+    ) -> None:
+        function, layout = self.functions.functions[block], self.layout
+        point = layout.unpack_block(block, v)
+        if V is not None:
+            direction = layout.unpack_block(block, V)
+            layout.pack_block(block, function.prox_jacobian(point, size, direction), V)
+        if not frozen:
+            layout.pack_block(block, function.prox(point, size), v)
+
+    def leading_blocks(self, size: int) -> list[tuple[int, slice]]:
+        return [(k, part) for k, part in enumerate(self.functions.slices) if part.start < size]
+
+    def padded_parts(self, leading: Array) -> list[tuple[int, Array]]:
+        """The blocks that a vector's leading entries touch, filled up with zeros."""
+        parts = self.leading_blocks(len(leading))
+        if parts and parts[-1][1].stop > len(leading):
+            leading = np.pad(leading, (0, parts[-1][1].stop - len(leading)))
+        return [(block, leading[part]) for block, part in parts]
+
+    def add(self, leading: Array, gains: Array) -> None:
+        """Add gains · vector to the last lane."""
+        for block, values in self.padded_parts(leading):
+            self.layout.pack_block(block, values, self.array[-1], float(gains[block]))
+
+
+class Engine:
+    """Steps on the saddle point alone, with the adjoint of a `Loss` riding along, or on the
+    adjoint alone at a fixed `Linearization`."""
+
+    def __init__(
+        self,
+        problem: SaddlePoint,
+        rider: Loss | Linearization | None,
+        threads: int,
+        backend: str,
+    ) -> None:
+        self.problem, self.rider, self.threads = problem, rider, threads
+        self._forward, self._backward = problem.programs(backend)
+        lanes = 2 if isinstance(rider, Loss) else 1
+        layouts = [*self._forward.layouts, *self._backward.layouts[2:], self._forward.layouts[1]]
+        self.bytes = 8 * lanes * sum(layout.shape[0] * layout.shape[1] for layout in layouts)
+        require_memory(2.2 * self.bytes, f"Iterating on {sum(problem.K.shape):,} unknowns")
+        self.primal = _Side(layouts[0], problem.g, lanes)
+        self.dual = _Side(layouts[1], problem.f_star, lanes)
+        self._Kx = layouts[1].allocate(lanes)
+        self._forward_vectors = [self.primal.array, self._Kx, *self._forward.temporaries(lanes)]
+        self._backward_vectors = [self.dual.array, self.primal.array]
+        self._backward_vectors += self._backward.temporaries(lanes)
+        self._loss_by_y: Array | None = None
+        self._pool: ThreadPoolExecutor | None = None
+
+    def load(self, start: State) -> None:
+        """Copy a state in; `set_steps` must follow."""
+        for side, lanes in ((self.primal, (start.x, start.X)), (self.dual, (start.y, start.Y))):
+            first = 1 if isinstance(self.rider, Linearization) else 0
+            for vector, lane in zip(lanes[first:], side.array, strict=False):
+                if vector is not None:
+                    side.layout.pack(vector, lane)
+
+    def vectors(self) -> list[Array]:
+        """Flat copies of x and y for each lane in turn."""
+        sides = self.primal, self.dual
+        return [side.layout.unpack(side.array[k]) for k in range(len(self._Kx)) for side in sides]
+
+    def set_steps(self, steps: Steps) -> None:
+        self.steps = steps
+        tau, sigma, omega = steps.tau, steps.sigma, steps.omega
+        if isinstance(at := self.rider, Linearization):
+            for side, point, slope, sizes in (
+                (self.primal, at.x, at.s, tau),
+                (self.dual, at.y, at.t, sigma),
+            ):
+                side.frozen = side.layout.allocate(1)[0] if side.frozen is None else side.frozen
+                side.layout.pack(point, side.frozen)
+                for block, part in enumerate(side.functions.slices):
+                    side.layout.pack_block(block, slope[part], side.frozen, float(sizes[block]))
+        forward = self._forward.work(
+            self._forward_vectors, sigma * (1 + omega), False, self.threads
+        )
+        backward = self._backward.work(self._backward_vectors, -tau, True, self.threads)
+        ahead, behind, x_shift, reach = _skew(self._forward, self._backward)
+        by_x, by_y = self._loss_work()
+        stages = [
+            [(x_shift, work) for work in by_x],
+            [(behind[vector], work) for vector, work in backward],
+            [(x_shift, work) for work in self.primal.prox_work(tau)],
+            [(ahead[vector], work) for vector, work in forward],
+            [(0, work) for work in by_y],
+            [(0, work) for work in self.dual.prox_work(sigma)],
+        ]
+        lines = self.primal.layout.lines
+        count = min(round(self.bytes / _STRIP_BYTES), lines // max(reach, 1))
+        if count < 2 or not all(work.by_lines for stage in stages for _, work in stage):
+            count = 1
+        self._shares_calls = (
+            count < 4 and self.threads > 1 and self.bytes > 3 * _SMALLEST_SHARED_BYTES
+        )
+        edges = [-lines - reach, *(lines * k // count for k in range(1, count)), lines]
+        self._strips, self._windows = [], []
+        for top, bottom in itertools.pairwise(edges):
+
+            def window(shift: int, top: int = top, bottom: int = bottom) -> tuple[int, int]:
+                return min(max(top + shift, 0), lines), min(bottom + shift, lines)
+
+            calls = [
+                _in_sequence([self._bind(work, *window(shift)) for shift, work in stage])
+                for stage in stages
+            ]
+            x = self.primal.lines(self.primal.array, *window(x_shift))
+            y, Kx = (self.dual.lines(array, *window(0)) for array in (self.dual.array, self._Kx))
+            self._strips.append(Strip(x, y, Kx, omega / (1 + omega), *calls))
+            self._windows.append((window(x_shift), window(0)))
+        self.refresh()
+
+    def _bind(self, work: Work, first: int, last: int) -> Action:
+        if not (self._shares_calls and work.by_lines):
+            return work.bind(first, last)
+        cuts = np.linspace(first, last, self.threads + 1).astype(int).tolist()
+        mine, *others = (work.bind(*pair) for pair in itertools.pairwise(cuts))
+
+        def share() -> None:
+            assert self._pool is not None
+            pending = [self._pool.submit(action) for action in others]
+            mine()
+            for future in pending:
+                future.result()
+
+        return share
+
+    def _loss_work(self) -> tuple[list[Work], list[Work]]:
+        """What adds −τ∇ₓℓ to X, and what adds σ∇ᵧℓ to Y."""
+        rider, primal, dual = self.rider, self.primal, self.dual
+        tau, sigma = self.steps.tau, self.steps.sigma
+
+        def differences(side: _Side, v: Array | None, data: Array, gains: Array) -> list[Work]:
+            return [
+                side.kernel_work(
+                    kernels.add_scaled_difference,
+                    block,
+                    (side.array[-1], v),
+                    (side.layout.spread(block, values), float(gains[block])),
+                )
+                for block, values in side.padded_parts(data)
+            ]
+
+        if rider is None:
+            return [], []
+        if isinstance(rider, Linearization):
+            by_y = np.zeros(0) if rider.loss_by_y is None else rider.loss_by_y
+            return differences(primal, None, rider.loss_by_x, tau), differences(
+                dual, None, by_y, -sigma
+            )
+        if isinstance(rider, SquaredError) and rider.leading in np.cumsum(self.problem.g.sizes):
+            return differences(primal, primal.array[0], rider.target, -tau / len(rider.target)), []
+
+        def drive_x() -> None:
+            _, by_x, self._loss_by_y = self.evaluate(rider)
+            primal.add(by_x, -tau)
+
+        def drive_y() -> None:
+            if self._loss_by_y is not None:
+                dual.add(self._loss_by_y, sigma)
+
+        return [whole(drive_x)], [whole(drive_y)]
+
+    def leading(self, size: int) -> Array:
+        """The first entries of the first lane of x."""
+        layout, lane = self.primal.layout, self.primal.array[0]
+        blocks = [layout.unpack_block(k, lane) for k, _ in self.primal.leading_blocks(size)]
+        return (blocks[0] if len(blocks) == 1 else np.concatenate(blocks))[:size]
+
+    def evaluate(self, loss: Loss) -> tuple[float, Array, Array | None]:
+        if loss.leading is None:
+            return loss(*self.vectors()[:2])
+        return loss(self.leading(loss.leading), None)
+
+    def _with_pool(self, action: Callable[[], None]) -> None:
+        with np.errstate(all="ignore"):  # divergence shows in the residuals
+            if not self._shares_calls:
+                return action()
+            with ThreadPoolExecutor(self.threads - 1) as self._pool:
+                return action()
+
+    def refresh(self) -> None:
+        """Call after changing x from outside."""
+        self._with_pool(_in_sequence([strip.update_Kx for strip in self._strips]))
+
+    def advance(self, count: int) -> Array:
+        """Run `count` ≥ 1 steps, and return `line_statistics` of the last one, summed over lines.
+
+        The result is indexed [statistic, lane, block], with the blocks of x before those of y.
+        """
+        sides, strips, lanes = (self.primal, self.dual), self._strips, len(self._Kx)
+        sums = [np.zeros((s.layout.lines, 3, lanes, len(s.layout.spans))) for s in sides]
+
+        def visit(number: int, index: int, measured: int) -> None:
+            if number != measured:
+                return step(strips[index])
+            windows = self._windows[index]
+            before = [
+                s.array[:, s.layout.margin + a : s.layout.margin + b].copy()
+                for s, (a, b) in zip(sides, windows, strict=True)
+            ]
+            step(strips[index])
+            for side, old, (first, _), out in zip(sides, before, windows, sums, strict=True):
+                line_statistics(
+                    side.array, old, side.layout.columns, side.layout.margin, first, out
+                )
+
+        def run(batch: int, measured: int) -> None:
+            if len(strips) == 1:
+                for _ in range(batch - 1):
+                    step(strips[0])
+                visit(batch - 1, 0, measured)
+            else:
+                threads = 1 if self._shares_calls else self.threads
+                sweep(functools.partial(visit, measured=measured), batch, len(strips), threads)
+
+        most = min(max(_BYTES_BETWEEN_INTERRUPTS // self.bytes, 12 * self.threads), 20_000)
+        for done in range(0, count, most):
+            raise_if_cancelled()
+            self._with_pool(functools.partial(run, min(most, count - done), count - done - 1))
+        return np.concatenate([part.sum(axis=0) for part in sums], axis=-1)
+
+
+def _nothing() -> None:
+    pass
+
+
+def _in_sequence(actions: Sequence[Action]) -> Any:
+    if len(actions) < 2:
+        return actions[0] if actions else _nothing
+
+    def run() -> None:
+        for action in actions:
+            action()
+
+    return run
+
+
+def _skew(forward: Program, backward: Program) -> tuple[dict[int, int], dict[int, int], int, int]:
+    """How many lines each vector must run ahead of y, so that strips can go one after another.
+
+    Returns that for the vectors of both programs, for x, and the height that a strip needs.
+    """
+    shifts: list[dict[int, int]] = []
+    lowest = highest = lead = 0
+    for program in (forward, backward):
+        shift = {1: lead, 0: lead}
+        for each in reversed(program.passes):
+            up, down = each.runs.reach if each.runs else (0, 0)
+            here = shift.setdefault(each.target, lead)
+            shift[each.source] = max(shift.get(each.source, 0), here + max(down, 0))
+            lowest, highest = min(lowest, here + up), max(highest, shift[each.source])
+        shifts.append(shift)
+        lead = shift[0]
+    return shifts[0], shifts[1], shifts[0][0], highest - lowest

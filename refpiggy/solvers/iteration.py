@@ -1,0 +1,43 @@
+"""The piggyback iteration.
+
+    x̃ = x − τ Kᵀy               X̃ = X − τ (KᵀY + ∇ₓℓ(x, y))
+    x⁺ = prox_τg(x̃)             X⁺ = ∇prox_τg(x̃) X̃
+    x̄ = x⁺ + ω (x⁺ − x)         X̄ = X⁺ + ω (X⁺ − X)
+    ỹ = y + σ K x̄               Ỹ = Y + σ (K X̄ + ∇ᵧℓ(x, y))
+    y⁺ = prox_σf*(ỹ)            Y⁺ = ∇prox_σf*(ỹ) Ỹ
+
+Both columns run at once: each array stacks a variable on its adjoint, and all updates are in place.
+"""
+
+from typing import NamedTuple
+
+from .._arguments import Array
+from ..operators.program import Action
+
+
+class Strip(NamedTuple):
+    """The arrays and calls of a step, restricted to some lines of the problem, or to all."""
+
+    x: Array
+    y: Array
+    Kx: Array  # holds σ (1 + ω) K x, which spares a copy of x for x̄
+    lag: float  # ω / (1 + ω)
+    subtract_loss_gradient: Action
+    subtract_KTy: Action
+    prox_g: Action
+    update_Kx: Action
+    add_loss_gradient: Action
+    prox_f_star: Action
+
+
+def step(strip: Strip) -> None:
+    y, Kx = strip.y, strip.Kx
+    strip.subtract_loss_gradient()  # first, because ∇ℓ must see x and not x̃
+    strip.subtract_KTy()
+    strip.prox_g()
+    Kx *= strip.lag
+    y -= Kx
+    strip.update_Kx()
+    y += Kx
+    strip.add_loss_gradient()
+    strip.prox_f_star()
