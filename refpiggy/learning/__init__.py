@@ -1,6 +1,17 @@
 """Learning a model's parameters from tasks and targets."""
 
 from .optimizers import Adam, BlockAdam, InertialDescent, Optimizer
-from .training import Learned, learn
+from .stages import Stage
+from .training import learn
+from .trials import Learned, Trial
 
-__all__ = ["Adam", "BlockAdam", "InertialDescent", "Learned", "Optimizer", "learn"]
+__all__ = [
+    "Adam",
+    "BlockAdam",
+    "InertialDescent",
+    "Learned",
+    "Optimizer",
+    "Stage",
+    "Trial",
+    "learn",
+]

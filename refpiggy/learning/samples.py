@@ -1,7 +1,7 @@
 """Training and validation samples, with the warm starts that stay beside them."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
 
 from .._arguments import Array, Parameters
 from ..gradients import gradient
@@ -13,41 +13,69 @@ from ..solving import solve
 from ..tasks import Task
 from ..threads import map_samples
 
+# By the number of the sample; one that is missing starts cold.
+WarmStarts = dict[int, State]
 
-class LocalSamples:
-    """Samples in this process. Each one's results depend on nothing but itself and the model."""
 
-    def __init__(
-        self, tasks: list[Task], targets: list[Array], loss: ImageLoss | None, threads: int | None
-    ) -> None:
-        self.tasks, self.targets, self.loss, self.threads = tasks, targets, loss, threads
-        self.states: list[State | None] = [None] * len(tasks)
-
-    def __len__(self) -> int:
-        return len(self.tasks)
+class Samples(Protocol):
+    """Each sample's results depend on nothing but itself and the models that it has met."""
 
     def gradients(
-        self, model: Model, batch: Sequence[int], **options: Any
+        self, batch: Sequence[int], model: Model, options: Mapping[str, Any]
     ) -> list[tuple[float, Parameters]]:
         """Each sample's loss and gradient, going on from where its last solve stopped."""
-        tasks, targets, starts = (
-            [items[k] for k in batch] for items in (self.tasks, self.targets, self.states)
-        )
-        result = gradient(
-            model, tasks, targets, loss=self.loss, start=starts, threads=self.threads, **options
-        )
-        for k, outcome in zip(batch, result.outcomes, strict=True):
-            if outcome.status is Status.NON_FINITE:
-                raise NotConverged(f"on sample {k}, {outcome.status.value}; lower the rate", result)
-            self.states[k] = outcome.state
-        return [(outcome.loss, outcome.grads) for outcome in result.outcomes]
 
-    def converged_losses(self, model: Model, **options: Any) -> list[float]:
+    def converged_losses(
+        self, batch: Sequence[int], model: Model, options: Mapping[str, Any]
+    ) -> list[float]:
         """Each sample's loss from a cold start, as a user of the model would get it."""
 
-        def measure(k: int, threads: int) -> float:
-            task = self.tasks[k]
-            image = solve(model, task, threads=threads, **options).image
-            return image_loss(task, self.targets[k], self.loss)(task.to_pixels(image), None)[0]
+    def warm_starts(self) -> WarmStarts: ...
 
-        return map_samples(measure, range(len(self)), self.threads)
+    def restart(self, states: WarmStarts) -> None: ...
+
+
+class LocalSamples:
+    """`Samples` in this process."""
+
+    def __init__(
+        self, pairs: Mapping[int, tuple[Task, Array]], loss: ImageLoss | None, threads: int | None
+    ) -> None:
+        self.pairs, self.loss, self.threads = pairs, loss, threads
+        self.states: WarmStarts = {}
+
+    def gradients(
+        self, batch: Sequence[int], model: Model, options: Mapping[str, Any]
+    ) -> list[tuple[float, Parameters]]:
+        tasks, targets = zip(*(self.pairs[k] for k in batch), strict=True)
+        starts = [self.states.get(k) for k in batch]
+        try:
+            outcomes = gradient(
+                model, tasks, targets, loss=self.loss, start=starts, threads=self.threads, **options
+            ).outcomes
+        except NotConverged as error:
+            raise NotConverged(str(error)) from None  # without its result, which is large
+        for k, outcome in zip(batch, outcomes, strict=True):
+            if outcome.status is Status.NON_FINITE:
+                raise NotConverged(f"{outcome.status.value}; lower the rate")
+            self.states[k] = outcome.state
+        return [(outcome.loss, outcome.grads) for outcome in outcomes]
+
+    def converged_losses(
+        self, batch: Sequence[int], model: Model, options: Mapping[str, Any]
+    ) -> list[float]:
+        def measure(k: int, threads: int) -> float:
+            task, target = self.pairs[k]
+            try:
+                image = solve(model, task, threads=threads, **options).image
+            except NotConverged as error:
+                raise NotConverged(str(error)) from None
+            return image_loss(task, target, self.loss)(task.to_pixels(image), None)[0]
+
+        return map_samples(measure, batch, self.threads)
+
+    def warm_starts(self) -> WarmStarts:
+        return dict(self.states)
+
+    def restart(self, states: WarmStarts) -> None:
+        self.states = dict(states)

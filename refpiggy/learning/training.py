@@ -1,67 +1,36 @@
-"""`learn`: projected descent on the mean loss, with selection by converged validation loss."""
+"""`learn`: its arguments, and the progress bar and checkpoints around the search."""
 
-import math
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+import contextlib
+import dataclasses
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-import numpy as np
 from tqdm.auto import tqdm
 
-from .._arguments import Parameters, one_of, positive, whole_number
-from ..gradients.methods import chosen_parameters
-from ..gradients.result import mean_gradient
-from ..gradients.samples import ImageLoss, checked_pairs
+from .._arguments import non_negative, whole_number
+from ..gradients.samples import ImageLoss, checked_pairs, image_loss
+from ..locking import file_lock
+from ..memory import require_memory
 from ..models import Model
 from ..solvers.outcome import NotConverged
-from ..solving import DEFAULT_TOL, require_model
-from .coordinates import Coordinates
-from .optimizers import OPTIMIZERS, Optimizer
-from .samples import LocalSamples
+from ..solving import require_model
+from ..storage import PathLike
+from ..threads import raise_if_cancelled, thread_count
+from .checkpoints import Checkpoint
+from .fingerprints import fingerprint
+from .optimizers import Optimizer
+from .samples import LocalSamples, Samples
+from .search import Search
+from .stages import Pairs, Stage, checked_data, make_plans
+from .trials import Learned, best_of, summary
 
-_VALIDATIONS = 4
-
-
-@dataclass(eq=False, repr=False)
-class Learned:
-    """`model` is the one with the lowest converged validation `loss`, reached at `step`.
-
-    `training_losses` come from warm-started, unconverged solves and tend to flatter.
-    `validation_losses` maps steps to converged losses; NaN marks a solve that did not converge.
-    `latest` and the optimizer's `memory` are where the run stands.
-    """
-
-    model: Model
-    latest: Model
-    loss: float = math.inf
-    step: int = 0
-    training_losses: list[float] = field(default_factory=list)
-    validation_losses: dict[int, float] = field(default_factory=dict)
-    memory: Parameters = field(default_factory=dict)
-
-    def __repr__(self) -> str:
-        return f"<Learned {self.model!r}: validation loss {self.loss:.4g} at step {self.step}>"
-
-
-def batch_of(step: int, count: int, batch_size: int, seed: int) -> list[int]:
-    """The samples of step 1, 2, …: each epoch deals out a fresh shuffle."""
-    epoch, position = divmod(step - 1, math.ceil(count / batch_size))
-    order = np.random.default_rng([seed, epoch]).permutation(count)
-    return sorted(order[position * batch_size : (position + 1) * batch_size].tolist())
-
-
-def _validate(run: Learned, step: int, samples: LocalSamples, tol: float) -> None:
-    try:
-        loss = float(np.mean(samples.converged_losses(run.latest, tol=tol)))
-    except NotConverged:
-        loss = math.nan
-    run.validation_losses[step] = loss
-    if loss < run.loss:
-        run.model, run.loss, run.step = run.latest, loss, step
+# A state and its adjoint in float64, twice: a step makes the new ones before the old ones go.
+_BYTES_PER_UNKNOWN = 32
 
 
 def learn(
-    model: Model,
+    model: Model | Sequence[Model],
     tasks: Any,
     targets: Any,
     *,
@@ -72,11 +41,18 @@ def learn(
     batch_size: int | None = None,
     inner_iterations: int | None = 100,
     method: str = "piggyback",
+    gradient_tol: float | None = None,
     validation: tuple[Any, Any] | None = None,
     validate_every: int | None = None,
-    tol: float = DEFAULT_TOL,
+    validation_method: str = "primal-dual",
+    tol: float | None = None,
+    max_iterations: int | None = None,
+    stages: Sequence[Stage] | None = None,
     loss: ImageLoss | None = None,
     seed: int = 0,
+    checkpoint: PathLike | None = None,
+    checkpoint_every: float | None = None,
+    client: Any = None,
     threads: int | None = None,
     progress: bool | None = None,
     callback: Callable[[Learned], object] | None = None,
@@ -85,56 +61,128 @@ def learn(
 
     Each step runs `inner_iterations` warm-started piggyback steps on a batch (default: all
     samples), moves by the optimizer, and projects onto the model's constraints and the `symmetry`.
-    With `inner_iterations=None`, gradients are converged ones by `method`. The start, every
-    `validate_every`-th step and the last are solved to `tol` on `validation`, a pair
-    (tasks, targets) that defaults to the training data.
+    With `inner_iterations=None`, or a `method` that does not iterate in that way, gradients are
+    converged to `gradient_tol`. The start, every `validate_every`-th step and the last are solved
+    to `tol` by `validation_method` on `validation`, a pair (tasks, targets) that defaults to the
+    training data. Tolerances and `max_iterations` default to those of `gradient` and `solve`.
 
-    `progress` shows a bar; by default only on a terminal. `callback(run)` follows each step.
-    The result depends on `seed`, but not on `threads`.
+    `model` may be a sequence of starts, and `stages` run in turn on each. A start that fails drops
+    out; if all do, `NotConverged` carries what was reached.
+
+    `checkpoint` is a file from which the same call resumes. It is written as often as is cheap, or
+    after `checkpoint_every` seconds. `client` spreads the samples over a Dask cluster. `progress`
+    shows a bar; by default only on a terminal. `callback(run)` follows each step. The result
+    depends on `seed`, but not on `threads`, `client` or interruptions.
     """
-    coordinates = Coordinates(
-        chosen_parameters(require_model(model), "parameters", parameters), symmetry
+    starts = [require_model(each) for each in (model if isinstance(model, Sequence) else [model])]
+    if not starts:
+        raise ValueError("model is an empty sequence")
+    data = checked_pairs(tasks, targets)
+    defaults = {
+        "steps": steps,
+        "optimizer": optimizer,
+        "parameters": parameters,
+        "symmetry": symmetry,
+        "batch_size": batch_size,
+        "inner_iterations": inner_iterations,
+        "method": method,
+        "gradient_tol": gradient_tol,
+        "validate_every": validate_every,
+        "validation_method": validation_method,
+        "tol": tol,
+        "max_iterations": max_iterations,
+        "data": data,
+    }
+    search = Search(
+        starts,
+        make_plans(stages, defaults, starts),
+        data if validation is None else checked_data("validation", validation),
+        lambda pairs: place_samples(pairs, loss, client, threads),
+        whole_number("seed", seed, minimum=0),
     )
-    if not isinstance(optimizer, Optimizer):
-        one_of("optimizer", optimizer, OPTIMIZERS)
-        optimizer = OPTIMIZERS[optimizer]()
-    training = held_out = LocalSamples(*checked_pairs(tasks, targets), loss, threads)
-    if validation is not None:
-        if not isinstance(validation, tuple | list) or len(validation) != 2:
-            raise TypeError("validation must be a pair (tasks, targets)")
-        held_out = LocalSamples(*checked_pairs(*validation), loss, threads)
-    whole_number("steps", steps)
-    if inner_iterations is not None:
-        whole_number("inner_iterations", inner_iterations)
-    whole_number("seed", seed, minimum=0)
-    positive("tol", tol)
-    size = len(training) if batch_size is None else whole_number("batch_size", batch_size)
-    interval = math.ceil(steps / _VALIDATIONS) if validate_every is None else validate_every
-    whole_number("validate_every", interval)
-
-    start = coordinates.project(model)
-    run = Learned(start, start)
-    with tqdm(
-        total=steps, desc="learning", disable=None if progress is None else not progress
-    ) as bar:
-        _validate(run, 0, held_out, tol)
-        for step in range(1, steps + 1):
-            batch = batch_of(step, len(training), size, seed)
-            parts = training.gradients(
-                run.latest, batch, wrt=coordinates.names, iterations=inner_iterations, method=method
-            )
-            run.training_losses.append(float(np.mean([value for value, _ in parts])))
-            slope = coordinates.tangent(run.latest, mean_gradient([grads for _, grads in parts]))
-            changes = optimizer.changes(run.training_losses[-1], slope, run.memory, step, steps)
-            run.latest = coordinates.move(run.latest, changes)
-            if step % interval == 0 or step == steps:
-                _validate(run, step, held_out, tol)
-            bar.set_postfix(training=run.training_losses[-1], best=run.loss, refresh=False)
-            bar.update()
-            if callback:
-                callback(run)
-    if run.loss == math.inf:
+    _require_room(search)
+    if checkpoint_every is not None:
+        non_negative("checkpoint_every", checkpoint_every)
+    with contextlib.nullcontext() if checkpoint is None else file_lock(checkpoint):
+        file = None
+        if checkpoint is not None:
+            file = Checkpoint(checkpoint, _inputs(search, loss), checkpoint_every)
+        _run(search, file, progress, callback)
+    learned = summary(search.trials)
+    if not search.survivors(len(search.plans) - 1):
+        last = search.trials[-1]
+        where = f"every start dropped out by stage {last.stage + 1}; the last one "
         raise NotConverged(
-            "no validation solve converged, so no model can be chosen; raise tol", run
+            f"{where if len(search.trials) > 1 else 'learning '}failed: {last.failure}", learned
         )
-    return run
+    return learned
+
+
+def place_samples(
+    pairs: Pairs, loss: ImageLoss | None, client: Any, threads: int | None
+) -> Samples:
+    numbered = dict(enumerate(zip(*pairs, strict=True)))
+    if client is None:
+        return LocalSamples(numbered, loss, thread_count(threads))
+    from .remote import ClusterSamples
+
+    return ClusterSamples(numbered, loss, client)
+
+
+def _require_room(search: Search) -> None:
+    model = search.starts[0]
+    for plan in search.plans:
+        model = plan.entering(model, 0)
+        counts = Counter(task.grid for task in plan.data[0] for _ in range(task.channels))
+        unknowns = sum(n * sum(model.regularizer(grid).K.shape) for grid, n in counts.items())
+        require_memory(_BYTES_PER_UNKNOWN * unknowns, "Learning", "Use fewer or smaller samples.")
+
+
+def _inputs(search: Search, loss: ImageLoss | None) -> dict[str, str]:
+    task, target = search.validation[0][0], search.validation[1][0]
+    inputs = {
+        "starting models": search.starts,
+        "training data": [plan.data for plan in search.plans],
+        "validation data": search.validation,
+        "settings": [dataclasses.replace(plan, data=([], [])) for plan in search.plans],
+        "seed": search.seed,
+        # A function has no digest, so its value at one point stands for it.
+        "loss": loss and image_loss(task, target, loss)(task.to_pixels(target) / 2 + 0.1, None)[0],
+    }
+    return {name: fingerprint(value) for name, value in inputs.items()}
+
+
+def _run(
+    search: Search,
+    file: Checkpoint | None,
+    progress: bool | None,
+    callback: Callable[[Learned], object] | None,
+) -> None:
+    def save() -> None:
+        if file:
+            file.save(search.trials, search.warm_starts())
+
+    def steps_taken() -> int:
+        return sum(len(trial.training_losses) for trial in search.trials)
+
+    if file:
+        search.trials, search.resumed_states = file.load()
+    if not search.trials:
+        save()  # shows at once whether the file can be written
+    hidden = None if progress is None else not progress
+    with tqdm(
+        total=search.steps_in_all(), initial=steps_taken(), desc="learning", disable=hidden
+    ) as bar:
+        for trial, step_is_complete in search.moves():
+            if file:
+                file.pace.when_due(save)
+            if step_is_complete:
+                best = best_of(search.trials).loss
+                bar.set_postfix(training=trial.training_losses[-1], best=best, refresh=False)
+                if callback:
+                    callback(summary(search.trials, trial))
+            if not bar.disable:
+                bar.total = search.steps_in_all()
+                bar.update(steps_taken() - bar.n)
+            raise_if_cancelled()
+    save()

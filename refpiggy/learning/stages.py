@@ -1,0 +1,158 @@
+"""Stages of a search, and the checked settings that each one runs with."""
+
+import dataclasses
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from types import EllipsisType
+from typing import Any
+
+from .. import solving
+from .._arguments import Array, assign, non_negative, one_of, positive, whole_number
+from ..gradients.methods import METHODS, chosen_parameters
+from ..gradients.samples import checked_pairs
+from ..models import Model
+from ..tasks import Task
+from .coordinates import Coordinates
+from .optimizers import OPTIMIZERS, Optimizer
+
+Pairs = tuple[list[Task], list[Array]]
+
+_VALIDATIONS = 4
+_ITERATIVE_METHODS = ("piggyback", "unrolled")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Stage:
+    """One round of `learn` for every start that is still in the search.
+
+    Fields left at `...` take the value given to `learn`. `data` is the stage's own pair
+    (tasks, targets). `smoothing` applies to training only. Before the stage, each model gains
+    `grow` random filters, in `tries` different ways. After it, the best `keep` go on.
+    """
+
+    steps: int | EllipsisType = ...
+    optimizer: Optimizer | str | EllipsisType = ...
+    parameters: Collection[str] | EllipsisType | None = ...
+    symmetry: str | EllipsisType | None = ...
+    batch_size: int | EllipsisType | None = ...
+    inner_iterations: int | EllipsisType | None = ...
+    method: str | EllipsisType = ...
+    gradient_tol: float | EllipsisType | None = ...
+    validate_every: int | EllipsisType | None = ...
+    validation_method: str | EllipsisType = ...
+    tol: float | EllipsisType | None = ...
+    max_iterations: int | EllipsisType | None = ...
+    data: tuple[Any, Any] | None = None
+    smoothing: float | None = None
+    grow: int = 0
+    tries: int = 1
+    keep: int | None = None
+
+
+def checked_data(name: str, data: Any) -> Pairs:
+    if not isinstance(data, tuple | list) or len(data) != 2:
+        raise TypeError(f"{name} must be a pair (tasks, targets)")
+    return checked_pairs(*data)
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Plan:
+    """A `Stage` with every field filled in and checked."""
+
+    steps: int
+    optimizer: Optimizer
+    parameters: Collection[str] | None
+    symmetry: str | None
+    batch_size: int | None
+    inner_iterations: int | None
+    method: str
+    gradient_tol: float | None
+    validate_every: int | None
+    validation_method: str
+    tol: float | None
+    max_iterations: int | None
+    data: Pairs
+    smoothing: float | None
+    grow: int
+    tries: int
+    keep: int | None
+
+    def __post_init__(self) -> None:
+        whole_number("steps", self.steps)
+        whole_number("grow", self.grow, minimum=0)
+        if whole_number("tries", self.tries) > 1 and not self.grow:
+            raise ValueError("tries counts random growths, so it needs grow")
+        for name in ("batch_size", "inner_iterations", "validate_every", "max_iterations", "keep"):
+            if getattr(self, name) is not None:
+                whole_number(name, getattr(self, name))
+        for name, check in (
+            ("gradient_tol", positive),
+            ("tol", positive),
+            ("smoothing", non_negative),
+        ):
+            if getattr(self, name) is not None:
+                assign(self, **{name: check(name, getattr(self, name))})
+        one_of("method", self.method, METHODS)
+        one_of("validation_method", self.validation_method, solving.SOLVERS)
+        if not isinstance(self.optimizer, Optimizer):
+            one_of("optimizer", self.optimizer, OPTIMIZERS)
+            assign(self, optimizer=OPTIMIZERS[self.optimizer]())
+
+    @property
+    def gradient_options(self) -> dict[str, Any]:
+        return _given(
+            method=self.method,
+            iterations=self.inner_iterations if self.method in _ITERATIVE_METHODS else None,
+            tol=self.gradient_tol,
+            max_iterations=self.max_iterations,
+        )
+
+    @property
+    def validation_options(self) -> dict[str, Any]:
+        return _given(
+            method=self.validation_method, tol=self.tol, max_iterations=self.max_iterations
+        )
+
+    def validates_at(self, step: int) -> bool:
+        interval = self.validate_every or math.ceil(self.steps / _VALIDATIONS)
+        return step % interval == 0 or step == self.steps
+
+    def coordinates(self, model: Model) -> Coordinates:
+        return Coordinates(chosen_parameters(model, "parameters", self.parameters), self.symmetry)
+
+    def entering(self, model: Model, seed: int) -> Model:
+        """The model as the stage takes it up: grown, and on its constraints."""
+        return self.coordinates(model).project(model.grown(self.grow, seed) if self.grow else model)
+
+    def in_training(self, model: Model) -> Model:
+        if self.smoothing is None:
+            return model
+        if "smoothing" not in model.settings:
+            raise ValueError(f"{type(model).__name__} has no smoothing to set")
+        return model.replace(smoothing=self.smoothing)
+
+
+def make_plans(
+    stages: Sequence[Stage] | None, defaults: Mapping[str, Any], starts: Sequence[Model]
+) -> list[Plan]:
+    """Every stage is tried on the starts now, so that a mistake in the last one costs no time."""
+    if stages is not None and (not isinstance(stages, Sequence) or not stages):
+        raise ValueError("stages must be a list of at least one Stage")
+    plans = []
+    for number, stage in enumerate(stages or [Stage()], 1):
+        if not isinstance(stage, Stage):
+            raise TypeError(f"each of stages must be a refpiggy.Stage, got {stage!r}")
+        own = {field.name: getattr(stage, field.name) for field in dataclasses.fields(stage)}
+        try:
+            own["data"] = ... if stage.data is None else checked_data("data", stage.data)
+            plan = Plan(**{**defaults, **{k: v for k, v in own.items() if v is not ...}})
+            starts = [plan.in_training(plan.entering(model, 0)) for model in starts]
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"in stage {number}, {error}" if stages else str(error)) from None
+        plans.append(plan)
+    return plans

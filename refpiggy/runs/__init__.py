@@ -1,0 +1,1 @@
+"""Learning from a config file into a run folder: what `refpiggy learn` does."""
