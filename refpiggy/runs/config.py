@@ -73,7 +73,17 @@ def _inherited(own: Table, base: Table) -> Table:
     return {key: value for key, value in merged.items() if key not in foreign}
 
 
-def _data_specs(tables: Table, stages: list[Table], folder: Path) -> dict[str, DataSpec]:
+def _stage_tables(tables: Table) -> list[Table]:
+    stages = tables.get("stage", [{}])
+    if not isinstance(stages, list) or not all(isinstance(each, dict) for each in stages):
+        raise ValueError("write each stage under [[stage]], with double brackets")
+    return stages
+
+
+def data_specs(tables: Table, folder: Path) -> dict[str, DataSpec]:
+    """By table: "data", and "validation", "test" or "stage.1.data" where there is one."""
+    if "data" not in tables:
+        raise ValueError("the table [data] is missing")
     with inside("[data]"):
         base = as_table(tables["data"])
         specs = {"data": DataSpec.from_table(base, folder)}
@@ -83,7 +93,7 @@ def _data_specs(tables: Table, stages: list[Table], folder: Path) -> dict[str, D
         for offset, name in enumerate(("validation", "test"), 1)
         if name in tables
     }
-    for number, stage in enumerate(stages, 1):
+    for number, stage in enumerate(_stage_tables(tables), 1):
         if "data" in stage:
             others[f"stage.{number}.data"] = stage["data"], {"split": specs["data"].split}
     for name, (own, defaults) in others.items():
@@ -126,8 +136,8 @@ def prepare(tables: Table, folder: Path) -> Setup:
     """`folder` is where the config's relative paths start."""
     for name in tables:
         require_known("table", name, TABLES)
-    for name in {"model", "data"} - tables.keys():
-        raise ValueError(f"the table [{name}] is missing")
+    if "model" not in tables:
+        raise ValueError("the table [model] is missing")
     with inside("[learn]"):
         shared = as_table(tables.get("learn", {}))
         require_keys(shared, [*_DEFAULTS, *_OPTIMIZER_KEYS, *_RUN_KEYS])
@@ -135,17 +145,14 @@ def prepare(tables: Table, folder: Path) -> Setup:
         if (every := shared.pop("checkpoint_every", None)) is not None:
             non_negative("checkpoint_every", every)
         _stage_arguments(shared, {})
-    own_tables = tables.get("stage", [{}])
-    if not isinstance(own_tables, list):
-        raise ValueError("write each stage under [[stage]], with double brackets")
     arguments: list[dict[str, Any]] = []
-    for number, own in enumerate(own_tables, 1):
+    for number, own in enumerate(_stage_tables(tables), 1):
         with inside(f"[[stage]] {number}"):
-            require_keys(as_table(own), [*_STAGE_KEYS, *_OPTIMIZER_KEYS])
+            require_keys(own, [*_STAGE_KEYS, *_OPTIMIZER_KEYS])
             arguments.append(_stage_arguments(shared, own))
     with inside("[model]"):
         starts = starting_models(as_table(tables["model"]), folder, seed)
-    specs, sets = _data_specs(tables, own_tables, folder), {}
+    specs, sets = data_specs(tables, folder), {}
     for name, spec in specs.items():
         with inside(f"[{name}]"):
             sets[name] = spec.build()
