@@ -10,11 +10,14 @@ from .checking import Report as Report
 from .checking import check as check
 from .gradients import Gradient as Gradient
 from .gradients import gradient as gradient
+from .gradients.directional import directional_derivative as directional_derivative
+from .gradients.slopes import Slopes as Slopes
 from .learning import Adam as Adam
 from .learning import BlockAdam as BlockAdam
 from .learning import InertialDescent as InertialDescent
 from .learning import Learned as Learned
 from .learning import Stage as Stage
+from .learning import Trial as Trial
 from .learning import learn as learn
 from .learning.optimizers import LBFGS as LBFGS
 from .memory import TooLarge as TooLarge

@@ -1,6 +1,8 @@
 """`solve`: the image that a model restores, or the saddle point of a problem."""
 
-from collections.abc import Callable, Sequence
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +18,7 @@ from .tasks import Task
 from .threads import thread_count
 
 DEFAULT_TOL = 1e-4
-SOLVERS = {"primal-dual": piggyback.solve}
+SOLVERS = ("primal-dual", "exact")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,20 +79,60 @@ class Result:
 
     def require_converged(self, tol: float) -> None:
         if not self.converged:
-            advice = "Raise max_iterations or tol, or add smoothing."
-            if self.status is Status.NON_FINITE:
-                advice = "Check the steps, the prox maps and the size of the data."
-            raise NotConverged(f"{self.summary()}; tol is {tol:g}. {advice}", self)
+            raise NotConverged(f"{self.summary()}; tol is {tol:g}. {self._advice()}", self)
+
+    def _advice(self) -> str:
+        if self.status is Status.NON_FINITE:
+            return "Check the steps, the prox maps and the size of the data."
+        return "Raise max_iterations or tol, or add smoothing."
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.summary()}>"
 
 
+class ResultWithImages(Result, ABC):
+    @abstractmethod
+    def _problems(self) -> Iterator[tuple[SaddlePoint, int]]:
+        """The problem of each outcome, and how many leading entries of x are its image."""
+
+    @functools.cached_property
+    def unique(self) -> bool:
+        """Whether no other image solves the problem as well.
+
+        Found on first use, by two more solves unless the data term is strongly convex.
+        """
+        from .solvers.uniqueness import is_unique
+
+        pairs = zip(self._problems(), self.outcomes, strict=True)
+        return all(is_unique(p, each.state, size, thread_count(None)) for (p, size), each in pairs)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Solution(Result):
+class Solution(ResultWithImages):
     """`image` is the restored image; it is x for a plain `SaddlePoint`."""
 
     image: Array
+    model: Model | SaddlePoint
+    task: Task | None
+
+    def _problems(self) -> Iterator[tuple[SaddlePoint, int]]:
+        return _problems_to_solve(self.model, self.task)
+
+
+def _problems_to_solve(
+    model: Model | SaddlePoint, task: Task | None
+) -> Iterator[tuple[SaddlePoint, int]]:
+    """Channels are solved one by one, which needs the least memory."""
+    if isinstance(model, SaddlePoint):
+        yield model, model.K.shape[1]
+        return
+    assert task is not None
+    regularizer = model.solving_regularizer(task.grid)
+    for channel in range(task.channels):
+        yield (
+            assemble(regularizer, [task.data_term(channel)], task.grid),
+            task.grid[0] * task.grid[1],
+        )
 
 
 def require_task(name: str, task: Any) -> Task:
@@ -142,6 +184,8 @@ def solve(
     reports `converged` truthfully. With `accelerate=False` or given `steps`, that iteration runs
     until `tol` is met.
 
+    `method="exact"` is a second-order solve for small grids; its residual ends near tol².
+
     `start` is an earlier result or `State`. `callback(progress)` is called, and the history grows,
     after each `every` steps. `backend="scipy"` uses plain SciPy products.
     """
@@ -151,24 +195,21 @@ def solve(
         tol, iterations, max_iterations, steps, accelerate, backend, count, callback, every
     )
 
-    def run(problem: SaddlePoint, begin: Any) -> Outcome:
-        return SOLVERS[method](problem, None if begin is None else problem.checked(begin), options)
+    solver = piggyback.solve
+    if method == "exact":
+        from .solvers.exact import solve as solver
 
-    if isinstance(model, SaddlePoint):
-        if task is not None:
-            raise TypeError("a SaddlePoint is solved without a task")
-        outcomes = [run(model, *starts_for(start, 1))]
-        image = outcomes[0].state.x
-    else:
+    if not isinstance(model, SaddlePoint):
         model, task = require_model(model), require_task("task", task)
-        regularizer = model.solving_regularizer(task.grid)
-        pixels, outcomes = np.empty((task.channels, task.grid[0] * task.grid[1])), []
-        for channel, begin in enumerate(starts_for(start, task.channels)):
-            outcome = run(assemble(regularizer, [task.data_term(channel)], task.grid), begin)
-            pixels[channel] = outcome.state.x[: pixels.shape[1]]
-            outcomes.append(outcome)
-        image = task.to_image(pixels)
-    solution = Solution(outcomes, image)
+    elif task is not None:
+        raise TypeError("a SaddlePoint is solved without a task")
+    starts = starts_for(start, task.channels if task else 1)
+    outcomes, pixels = [], []
+    for (problem, size), begin in zip(_problems_to_solve(model, task), starts, strict=True):
+        outcomes.append(solver(problem, None if begin is None else problem.checked(begin), options))
+        pixels.append(outcomes[-1].state.x[:size])
+    image = np.concatenate(pixels)
+    solution = Solution(outcomes, task.to_image(image) if task else image, model, task)
     if iterations is None:
         solution.require_converged(tol)
     return solution

@@ -5,7 +5,7 @@ import functools
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numba
 
@@ -65,6 +65,36 @@ def map_in_threads(
             raise failures[0] from None
         finally:
             cancelled.set()
+
+
+class _BlasLimit:
+    """Holds BLAS to one thread while any caller is inside: the cores belong to the samples, and
+    results should not depend on how many there are."""
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+
+    @functools.cached_property
+    def _controller(self) -> Any:
+        import scipy.linalg  # noqa: F401  (loads the library to control)
+        import threadpoolctl
+
+        return threadpoolctl.ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limiter = self._controller.limit(limits=1, user_api="blas")
+            self._users += 1
+
+    def __exit__(self, *failure: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limiter.restore_original_limits()
+
+
+serial_blas = _BlasLimit()
 
 
 def map_samples(

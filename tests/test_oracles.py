@@ -6,7 +6,7 @@ import refpiggy as rp
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in ORACLES.glob("*.npz")))
-@pytest.mark.parametrize("method", ["piggyback"])
+@pytest.mark.parametrize("method", ["piggyback", "exact"])
 def test_reference_files_are_met(name, method):
     model, task, arrays = load_oracle(name)
     image_tol, gradient_tol = (1e-7, 1e-6) if model.smoothing else (1e-5, 1e-3)

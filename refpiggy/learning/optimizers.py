@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._arguments import Array, Parameters, non_negative, positive
+from .._arguments import Array, Parameters, non_negative, positive, whole_number
 
 
 @dataclass(frozen=True)
@@ -103,8 +103,71 @@ class BlockAdam(Adam):
         return np.mean(gradient**2, axis=within_filter, keepdims=True)
 
 
+@dataclass(frozen=True)
+class LBFGS(Optimizer):
+    """Quasi-Newton steps, for converged gradients of the whole training set.
+
+    Each step is one trial of a backtracking line search. `rate` is the largest change of any
+    parameter in one step, and `history` the number of curvature pairs kept.
+    """
+
+    rate: float = 0.05
+    history: int = 40
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        whole_number("history", self.history)
+
+    def changes(
+        self, loss: float, grads: Parameters, memory: Parameters, step: int, steps: int
+    ) -> Parameters:
+        gradient = np.concatenate([each.ravel() for each in grads.values()])
+        # `offset` leads from the best point so far to the present one.
+        offset = memory.get("offset", np.zeros_like(gradient))
+        pairs = memory.get("pairs", np.zeros((0, 2, len(gradient))))
+        if memory:
+            rise = gradient - memory["gradient"]
+            if np.sum(offset * rise) > 1e-8 * np.sqrt(np.sum(offset**2) * np.sum(rise**2)):
+                pairs = np.concatenate([pairs, [[offset, rise]]])[-self.history :]
+        if not memory or loss < memory["loss"]:
+            reach = min(self.rate, 2 * float(memory.get("reach", self.rate / 10)))
+            memory.update(loss=np.asarray(loss), gradient=gradient)
+            offset = np.zeros_like(gradient)
+        else:
+            reach = float(np.abs(offset).max()) / 2
+            if reach < 1e-5 * self.rate:  # stuck at a kink: go on from here with a fresh start
+                reach, pairs, offset = self.rate / 50, pairs[:0], np.zeros_like(gradient)
+                memory.update(loss=np.asarray(loss), gradient=gradient)
+        move = _quasi_newton_direction(memory["gradient"], pairs)
+        largest = np.abs(move).max()
+        if largest and (largest > reach or not len(pairs)):
+            move *= reach / largest
+        memory.update(offset=move, pairs=pairs, reach=np.asarray(reach))
+        # The last step is not tried, so it returns to the best point.
+        change = move - offset if step < steps else -offset
+        parts = np.split(change, np.cumsum([each.size for each in grads.values()])[:-1])
+        return {
+            name: part.reshape(grads[name].shape) for name, part in zip(grads, parts, strict=True)
+        }
+
+
+def _quasi_newton_direction(gradient: Array, pairs: Array) -> Array:
+    """Nocedal's two-loop recursion."""
+    direction, shares = -gradient, []
+    for move, rise in pairs[::-1]:
+        shares.append(np.sum(move * direction) / np.sum(move * rise))
+        direction = direction - shares[-1] * rise
+    if len(pairs):
+        move, rise = pairs[-1]
+        direction = direction * (np.sum(move * rise) / np.sum(rise * rise))
+    for (move, rise), share in zip(pairs, shares[::-1], strict=True):
+        direction = direction + (share - np.sum(rise * direction) / np.sum(move * rise)) * move
+    return direction
+
+
 OPTIMIZERS: dict[str, type[Optimizer]] = {
     "inertial": InertialDescent,
     "adam": Adam,
     "block-adam": BlockAdam,
+    "lbfgs": LBFGS,
 }

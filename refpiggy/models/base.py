@@ -99,6 +99,12 @@ class Model(ABC):
         terms = [task.data_term(channel) for channel in range(task.channels)]
         return assemble(self.regularizer(task.grid), terms, task.grid)
 
+    def value(self, image: Any, *, channel_axis: int | None = None, tol: float = 1e-6) -> float:
+        """The regularizer at an image, weights included, to a relative accuracy of about `tol`."""
+        from ..values import regularizer_value
+
+        return regularizer_value(self, image, channel_axis, tol)
+
     def solving_regularizer(self, shape: Shape) -> Regularizer:
         """A form with the same minimiser, for solves that need no gradient."""
         return self.regularizer(shape)

@@ -33,11 +33,13 @@ class Residuals:
     def _forces(self, sizes: Array) -> Array:
         return np.concatenate([sizes[self._dual] @ self._norms, self._norms @ sizes[self._primal]])
 
-    def _largest(self, statistics: Array, steps: Steps, scales: tuple[float, float]) -> float:
+    def _largest(
+        self, statistics: Array, steps: Steps, scales: tuple[float, float], rounding: bool = True
+    ) -> float:
         if not np.isfinite(statistics).all():
             return np.inf
         step, sizes = np.concatenate([steps.tau, steps.sigma]), np.sqrt(statistics[SQUARES])
-        noise = _ROUNDING * (sizes / step + self._forces(sizes))
+        noise = rounding * _ROUNDING * (sizes / step + self._forces(sizes))
         violations = np.maximum(np.sqrt(statistics[CHANGE]) / step - noise, 0)
         return max(
             relative(norm(violations[side]), scale)
@@ -51,7 +53,12 @@ class Residuals:
         )
 
     def adjoint(
-        self, statistics: Array, steps: Steps, loss_by_x: Array, loss_by_y: Array | None
+        self,
+        statistics: Array,
+        steps: Steps,
+        loss_by_x: Array,
+        loss_by_y: Array | None,
+        rounding: bool = True,
     ) -> float:
         """Measured against ∇ℓ where possible: an adjoint that grows without bound must not pass."""
         forces = self._forces(np.sqrt(statistics[SQUARES]))
@@ -59,7 +66,7 @@ class Residuals:
         floor = _FLOOR * drive_x * norm(self._norms @ steps.tau)
         by_x = drive_x + (norm(forces[self._primal]) if drive_y else 0.0)
         by_y = drive_y or max(norm(forces[self._dual]), floor)
-        return self._largest(statistics, steps, (by_x, by_y))
+        return self._largest(statistics, steps, (by_x, by_y), rounding)
 
 
 def relative(size: float, scale: float) -> float:

@@ -1,0 +1,32 @@
+"""The value of a regularizer, such as TV(u): a saddle-point problem with the image fixed."""
+
+from typing import Any
+
+import numpy as np
+
+from ._arguments import Array, positive
+from .images import as_image, channels_first
+from .models.base import Model, assemble
+from .solvers.exact import is_affordable
+from .solving import solve
+from .tasks import Inpainting
+
+
+def regularizer_value(model: Model, image: Any, channel_axis: int | None, tol: float) -> float:
+    channels = channels_first(as_image("image", image, channel_axis), channel_axis)
+    return sum(_channel_value(model, channel, positive("tol", tol)) for channel in channels)
+
+
+def _channel_value(model: Model, image: Array, tol: float) -> float:
+    fixed = Inpainting(image, np.ones(image.shape, dtype=bool))
+    problem = assemble(model.solving_regularizer(fixed.grid), [fixed.data_term()], fixed.grid)
+    # The Lagrangian's error is of second order in the residual.
+    if is_affordable(problem):
+        solution = solve(problem, method="exact", tol=max(tol, 1e-7))
+    else:
+        solution = solve(problem, tol=tol**0.75)
+    blocks = list(zip(problem.g.functions, problem.g.slices, strict=True))[1:]
+    auxiliary = sum(function.value(solution.x[part]) for function, part in blocks)
+    # Rounding may leave y just outside its set, where f* is infinite.
+    y = problem.f_star.prox(solution.y * (1 - 1e-15), 1e-30)
+    return float(np.sum((problem.K @ solution.x) * y) + auxiliary - problem.f_star.value(y))
