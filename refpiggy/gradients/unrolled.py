@@ -184,13 +184,16 @@ def run(
     options: Options,
 ) -> Outcome:
     start = State(start.x, start.y, scales=start.scales) if start else problem.cold_start()
-    steps = (options.steps or choose_steps(problem, start.scales)).by_block(problem)
+    quiet, scales = dataclasses.replace(options, callback=None, every=None), start.scales
+    if not (options.iterations or options.steps):
+        scales = solve(problem, start, quiet).state.scales  # tuned steps make k much smaller
+    steps = (options.steps or choose_steps(problem, scales)).by_block(problem)
     options = dataclasses.replace(options, steps=steps)
     if options.iterations:
         return _unroll(problem, sample.loss, wanted, start, options)
-    # Piggyback needs about as many steps, and finds that number far more cheaply.
-    quiet = dataclasses.replace(options, callback=None, every=None)
-    count = math.ceil(1.25 * piggyback(problem, sample.loss, (), start, quiet).iterations)
+    # The iterates must settle before the cotangents can fade; piggyback does both at once, cheaply.
+    quiet = dataclasses.replace(quiet, steps=steps)
+    count = 2 * piggyback(problem, sample.loss, (), start, quiet).iterations
     while True:
         fixed = dataclasses.replace(options, iterations=min(count, options.max_iterations))
         outcome = _unroll(problem, sample.loss, wanted, start, fixed)
