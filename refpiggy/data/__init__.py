@@ -3,6 +3,7 @@
 from .base import Dataset
 from .corruptions import blurred, gaussian_kernel, impulse, masked, noisy, poisson
 from .exact import disk, disk_solution, disks, edges, half_plane
+from .photos import patches, photographs
 from .synthetic import cartoons, piecewise_affine
 
 __all__ = [
@@ -18,6 +19,8 @@ __all__ = [
     "impulse",
     "masked",
     "noisy",
+    "patches",
+    "photographs",
     "piecewise_affine",
     "poisson",
 ]
