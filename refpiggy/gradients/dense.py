@@ -28,7 +28,7 @@ from ..solvers.statistics import norm
 from ..solvers.steps import choose_steps
 from ..threads import raise_if_cancelled
 from .samples import Sample
-from .tight import aim_for, solve_tightly
+from .tight import TightSolver
 
 DEFAULT_TOL = 1e-7
 
@@ -95,7 +95,7 @@ def run(
         f'method="dense" on {size:,} unknowns',
         'Use a smaller grid, or method="exact".',
     )
-    saddle = solve_tightly(problem, start, options, aim_for(options.tol))
+    saddle = TightSolver(options)(problem, start)
     if saddle.status is Status.NON_FINITE:
         grads = {name: np.full_like(problem.parameters[name], np.nan) for name in wanted}
         return dataclasses.replace(saddle, grads=grads)

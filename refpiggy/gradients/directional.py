@@ -19,7 +19,7 @@ from ..threads import map_samples
 from .methods import chosen_parameters
 from .samples import Sample, make_samples
 from .slopes import Slopes, find_slopes
-from .tight import aim_for, solve_tightly
+from .tight import TightSolver
 
 DEFAULT_TOL = 1e-7
 
@@ -36,15 +36,13 @@ class Landscape:
         self, sample: Sample, problem: SaddlePoint, start: State | None, options: Options
     ) -> None:
         self._sample, self._parameters = sample, problem.parameters
-        self._aim = aim_for(options.tol)
-        centre = solve_tightly(problem, start, options, self._aim)
-        self._options = dataclasses.replace(options, callback=None, every=None)
-        self._start: State | None = centre.state
-        self._aim = min(max(self._aim, 2 * centre.residual), options.tol)
-        if options.iterations:  # the same k steps for every solve, so only rounding is noise
-            self._start = start
-            self._options = dataclasses.replace(self._options, steps=centre.steps)
-        self._centre = self.worst = centre
+        self._options, self._solver = options, TightSolver(options)
+        self._centre = self.worst = centre = self._solver(problem, start)
+        self._solver.aim = min(max(self._solver.aim, 2 * centre.residual), options.tol)
+        # With `iterations`, every solve takes the same k steps, so only rounding is noise.
+        self._start = start if options.iterations else centre.state
+        steps = centre.steps if options.iterations else options.steps
+        self._solver.options = dataclasses.replace(options, steps=steps, callback=None, every=None)
 
         x, y = centre.state.x, centre.state.y
         self._loss, by_x, by_y = sample.loss.dense_gradients(x, y)
@@ -67,7 +65,8 @@ class Landscape:
 
     def _step(self, direction: Mapping[str, Array]) -> float:
         """Central differences lose noise / step and step², which a cube root balances."""
-        noise = self._noise(self._aim) / self._reach if self._reach else self._aim
+        aim = self._solver.aim
+        noise = self._noise(aim) / self._reach if self._reach else aim
         speeds = [
             np.abs(part).max(initial=0.0) / _magnitude(self._parameters[name])
             for name, part in direction.items()
@@ -94,11 +93,11 @@ class Landscape:
 
         def rise(offset: float) -> tuple[float, float]:
             problem = built.get(offset) or build(offset)
-            moved = solve_tightly(problem, self._start, self._options, self._aim)
+            moved = self._solver(problem, self._start)
             self.worst = max(self.worst, moved, key=lambda each: each.residual)
             value = self._sample.loss(moved.state.x, moved.state.y)[0]
-            noise = self._noise(max(moved.residual, self._aim)) + self._noise(self._centre.residual)
-            return value - self._loss, noise
+            residual = max(moved.residual, self._solver.aim) + self._centre.residual
+            return value - self._loss, self._noise(residual)
 
         return find_slopes(rise, step, (-step in built, step in built))
 
