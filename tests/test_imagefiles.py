@@ -11,7 +11,7 @@ from PIL import Image, ImageCms, ImageOps
 from PIL.PngImagePlugin import PngInfo
 
 import refpiggy as rp
-from refpiggy.imagefiles import ImageFile, find_images, read_image, read_size, write_image
+from refpiggy.imagefiles import ImageFile, encoded, find_images, read_image, read_size
 
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 
@@ -24,7 +24,7 @@ def random_samples(shape, dtype):
 
 
 def copied(path):
-    write_image(copy := path.with_name(f"copy{path.suffix}"), read_image(path))
+    (copy := path.with_name(f"copy{path.suffix}")).write_bytes(encoded(read_image(path)))
     return copy
 
 
