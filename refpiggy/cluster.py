@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from . import __version__
 from .threads import raise_if_cancelled
 
 POLL_SECONDS = 0.25
@@ -31,7 +32,26 @@ def connect(address: str, timeout: float = 10.0) -> Iterator[Any]:
     except ValueError as error:
         raise ValueError(f"{address!r} is not an address like tcp://host:8786: {error}") from None
     with client:
+        require_same_version(client)
         yield client
+
+
+def require_same_version(client: Any) -> None:
+    """The scheduler unpacks tasks too, so it needs refpiggy just as the workers do."""
+
+    def version() -> str:  # a local function travels as code, so it runs without refpiggy
+        try:
+            return str(__import__("refpiggy").__version__)
+        except ImportError:
+            return "none"
+
+    found = {"the scheduler": client.run_on_scheduler(version)}
+    found |= client.run(version, on_error="ignore")
+    for where, other in found.items():
+        if other != __version__:
+            raise RuntimeError(
+                f"the cluster needs refpiggy {__version__} everywhere, but {where} has {other}"
+            )
 
 
 def worker_threads(client: Any) -> dict[str, int]:

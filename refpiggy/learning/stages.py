@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from types import EllipsisType
@@ -11,6 +12,7 @@ from .. import solving
 from .._arguments import Array, assign, non_negative, one_of, positive, whole_number
 from ..gradients.methods import METHODS, chosen_parameters
 from ..gradients.samples import checked_pairs
+from ..memory import require_memory
 from ..models import Model
 from ..tasks import Task
 from .coordinates import Coordinates
@@ -20,6 +22,9 @@ Pairs = tuple[list[Task], list[Array]]
 
 _VALIDATIONS = 4
 _ITERATIVE_METHODS = ("piggyback", "unrolled")
+_MOST_TRIALS = 10_000
+# A state and its adjoint in float64, twice: a step makes the new ones before the old ones go.
+_BYTES_PER_UNKNOWN = 32
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -137,13 +142,21 @@ class Plan:
         return model.replace(smoothing=self.smoothing)
 
 
+def _require_room(plan: Plan, model: Model, trials: int) -> None:
+    if trials > _MOST_TRIALS:
+        raise ValueError(f"{trials:,} models would be trained, but the limit is {_MOST_TRIALS:,}")
+    counts = Counter(task.grid for task in plan.data[0] for _ in range(task.channels))
+    unknowns = sum(count * sum(model.regularizer(grid).K.shape) for grid, count in counts.items())
+    require_memory(_BYTES_PER_UNKNOWN * unknowns, "learning", "Use fewer or smaller samples.")
+
+
 def make_plans(
     stages: Sequence[Stage] | None, defaults: Mapping[str, Any], starts: Sequence[Model]
 ) -> list[Plan]:
     """Every stage is tried on the starts now, so that a mistake in the last one costs no time."""
     if stages is not None and (not isinstance(stages, Sequence) or not stages):
         raise ValueError("stages must be a list of at least one Stage")
-    plans = []
+    plans, count = [], len(starts)
     for number, stage in enumerate(stages or [Stage()], 1):
         if not isinstance(stage, Stage):
             raise TypeError(f"each of stages must be a refpiggy.Stage, got {stage!r}")
@@ -152,7 +165,11 @@ def make_plans(
             own["data"] = ... if stage.data is None else checked_data("data", stage.data)
             plan = Plan(**{**defaults, **{k: v for k, v in own.items() if v is not ...}})
             starts = [plan.in_training(plan.entering(model, 0)) for model in starts]
+            _require_room(plan, starts[0], count * plan.tries)
         except (TypeError, ValueError) as error:
-            raise type(error)(f"in stage {number}, {error}" if stages else str(error)) from None
+            if stages and len(stages) > 1:
+                error.args = (f"in stage {number}, {error}",)
+            raise
+        count = min(count * plan.tries, plan.keep or _MOST_TRIALS)
         plans.append(plan)
     return plans

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -11,7 +10,6 @@ from tqdm.auto import tqdm
 from .._arguments import non_negative, whole_number
 from ..gradients.samples import ImageLoss, checked_pairs, image_loss
 from ..locking import file_lock
-from ..memory import require_memory
 from ..models import Model
 from ..solvers.outcome import NotConverged
 from ..solving import require_model
@@ -24,9 +22,6 @@ from .samples import LocalSamples, Samples
 from .search import Search
 from .stages import Pairs, Stage, checked_data, make_plans
 from .trials import Learned, best_of, summary
-
-# A state and its adjoint in float64, twice: a step makes the new ones before the old ones go.
-_BYTES_PER_UNKNOWN = 32
 
 
 def learn(
@@ -100,7 +95,6 @@ def learn(
         lambda pairs: place_samples(pairs, loss, client, threads),
         whole_number("seed", seed, minimum=0),
     )
-    _require_room(search)
     if checkpoint_every is not None:
         non_negative("checkpoint_every", checkpoint_every)
     with contextlib.nullcontext() if checkpoint is None else file_lock(checkpoint):
@@ -127,15 +121,6 @@ def place_samples(
     from .remote import ClusterSamples
 
     return ClusterSamples(numbered, loss, client)
-
-
-def _require_room(search: Search) -> None:
-    model = search.starts[0]
-    for plan in search.plans:
-        model = plan.entering(model, 0)
-        counts = Counter(task.grid for task in plan.data[0] for _ in range(task.channels))
-        unknowns = sum(n * sum(model.regularizer(grid).K.shape) for grid, n in counts.items())
-        require_memory(_BYTES_PER_UNKNOWN * unknowns, "Learning", "Use fewer or smaller samples.")
 
 
 def _inputs(search: Search, loss: ImageLoss | None) -> dict[str, str]:

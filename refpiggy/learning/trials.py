@@ -71,7 +71,8 @@ def _line_to(trial: Trial, trials: Sequence[Trial]) -> list[Trial]:
 
 
 def _last_heir(trial: Trial, trials: Sequence[Trial]) -> Trial:
-    children = [each for each in trials if each.parent == trials.index(trial)]
+    number = trials.index(trial)
+    children = [each for each in trials if each.parent == number]
     return _last_heir(best_of(children), trials) if children else trial
 
 

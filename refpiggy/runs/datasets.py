@@ -2,18 +2,23 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 from .. import data
-from .._arguments import Array, whole_number
+from .._arguments import Array, non_negative, whole_number
 from ..imagefiles import find_images, read_image, read_size
+from ..images import as_image
 from ..memory import require_memory
 from ..tasks import Task
-from .pairs import read_pairs
-from .tables import located, require_keys, require_known
+from . import pairs
+from .tables import inside, located, require_keys, require_known
+
+Sample = tuple[Task, Array]
+Options = Mapping[str, Any]
 
 # Sources that bring their own tasks, sources of clean images, and what can corrupt those.
 BENCHMARKS: dict[str, Callable[..., data.Dataset]] = {"edges": data.edges, "disks": data.disks}
@@ -28,6 +33,7 @@ CORRUPTIONS: dict[str, Callable[..., data.Dataset]] = {
 }
 SPLITS = ("train", "validation", "test")
 _PATHS = ("folder", "corrupted", "masks")
+_NOT_KEYS = ("options", "held_out", "without")
 _SEEDS_APART = 1000
 _DEFAULT_COUNT, _DEFAULT_SIZE = 16, 64
 _BYTES_PER_PIXEL = 24
@@ -48,7 +54,8 @@ class DataSpec:
     """One data table of a config; docs/runs.md describes the keys. Images are read as grey.
 
     `options` are those of the benchmark or corruption, such as `noise`. `held_out` names the
-    splits, of "validation" and "test", that take their share of the folder's pictures.
+    splits, of "validation" and "test", that take their share of the folder's pictures, and
+    `without` the subfolders that other tables use.
     """
 
     source: str | None = None
@@ -60,8 +67,9 @@ class DataSpec:
     size: Any = None
     seed: int = 0
     corruption: str | None = None
-    options: Mapping[str, Any] = field(default_factory=dict)
+    options: Options = field(default_factory=dict)
     held_out: tuple[str, ...] = ()
+    without: tuple[Path, ...] = ()
 
     def __post_init__(self) -> None:
         if (self.source is None) == (self.folder is None):
@@ -74,6 +82,10 @@ class DataSpec:
                 raise ValueError(f"the source {self.source!r} takes no corruption")
         if self.corrupted and not self.folder:
             raise ValueError("corrupted needs a folder that holds the clean images")
+        if self.corrupted and self.folder and self.corrupted.resolve() == self.folder.resolve():
+            raise ValueError("corrupted and folder are the same")
+        if "noise" in self.options:
+            non_negative("noise", self.options["noise"])
         if (self.masks is not None) != (self.corrupted is not None and self.kind == "mask"):
             raise ValueError('masks goes with corrupted and corruption = "mask", and only so')
         require_known("split", self.split, SPLITS)
@@ -91,9 +103,9 @@ class DataSpec:
     @classmethod
     def from_table(cls, table: Mapping[str, Any], folder: Path = Path()) -> Self:
         """`folder` is where relative paths start."""
-        own = [f.name for f in dataclasses.fields(cls) if f.name not in ("options", "held_out")]
+        own = [f.name for f in dataclasses.fields(cls) if f.name not in _NOT_KEYS]
         require_keys(table, dict.fromkeys([*own, *(k for each in OPTIONS.values() for k in each)]))
-        values = dict(table)
+        values = {**table, "count": None} if table.get("count") == "all" else dict(table)
         for key in values:
             if key in _PATHS or (key == "kernel" and isinstance(values[key], str)):
                 values[key] = located(key, values[key], folder)
@@ -107,12 +119,12 @@ class DataSpec:
 
     @property
     def noise(self) -> float | None:
-        """The standard deviation of the Gaussian noise, where it is known."""
-        return self.options.get(
-            "noise", None if self.corrupted else OPTIONS[self.kind].get("noise")
-        )
+        """The standard deviation of the noise, for Gaussian denoising where it is known."""
+        if self.kind != "noise":
+            return None
+        return self.options.get("noise", None if self.corrupted else OPTIONS["noise"]["noise"])
 
-    def samples(self) -> Iterator[tuple[Task, Array]]:
+    def samples(self) -> Iterator[Sample]:
         """Each task and its target. Whole pictures of a folder are read one at a time."""
         options = dict(self.options)
         if isinstance(options.get("kernel"), Path):
@@ -120,47 +132,71 @@ class DataSpec:
             is_array = options["kernel"].suffix.lower() == ".npy"
             options["kernel"] = kernel if is_array else kernel / (kernel.sum() or 1.0)
         for number, size in enumerate(self.size if isinstance(self.size, list) else [self.size]):
-            yield from self._of_size(size, self.seed + _SEEDS_APART * number, options)
+            seed = self.seed + _SEEDS_APART * number
+            if self.corrupted:
+                yield from self._from_pairs(size, seed, options)
+            elif self._is_whole(size):
+                yield from self._from_whole_pictures(seed, options)
+            else:
+                yield from zip(*self._of_one_size(size, seed, options), strict=True)
 
     def build(self) -> data.Dataset:
-        if self.folder and self.size is None:
+        if self.folder and self._is_whole(self.size):
             sizes = map(read_size, self._files()[: self.count])
             needed = _BYTES_PER_PIXEL * sum(each.rows * each.columns for each in sizes)
             require_memory(needed, f"Holding all of {self.folder}", "Set size to use patches.")
         tasks, targets = zip(*self.samples(), strict=True)
         return data.Dataset(list(tasks), list(targets))
 
-    def _of_size(self, size: Any, seed: int, options: dict[str, Any]) -> Iterator[Any]:
-        count = self.count or _DEFAULT_COUNT
-        if self.corrupted:
-            assert self.folder is not None
-            files = self._files()[: self.count] if size is None else self._files()
-            folders = self.folder, self.corrupted, self.masks
-            yield from read_pairs(files, *folders, self.kind, options, count, size, seed)
-        elif self.folder and size is None:
-            for number, path in enumerate(self._files()[: self.count]):
-                own_seed = (seed << 32) + number
-                pair = CORRUPTIONS[self.kind]([read_image(path).grey()], **options, seed=own_seed)
-                yield from zip(*pair, strict=True)
+    def _is_whole(self, size: Any) -> bool:
+        return size == "whole" or (size is None and self.folder is not None)
+
+    def _from_pairs(self, size: Any, seed: int, options: Options) -> Iterator[Sample]:
+        assert self.folder is not None
+        others = [path for path in (self.corrupted, self.masks) if path]
+        groups = pairs.matched(self._files(), self.folder, others)
+        cuts: Iterable[tuple[Sequence[Path], list[Array]]]
+        if self._is_whole(size):
+            cuts = ((group, pairs.read_alike(group)) for group in groups[: self.count])
         else:
-            size = _DEFAULT_SIZE if size is None else size
-            if self.source in BENCHMARKS:
-                made = BENCHMARKS[self.source](count, size, **options, seed=seed)
-            else:
-                made = CORRUPTIONS[self.kind](self._clean(count, size, seed), **options, seed=seed)
+            cuts = pairs.patches_alike(groups, self.count or _DEFAULT_COUNT, size, seed)
+        for group, (clean, *observed) in cuts:
+            with inside(str(group[0])):
+                target = as_image("the image", clean)
+            with inside(str(group[1])):
+                task = pairs.task_of(self.kind, options, *observed)
+            yield task, target
+
+    def _from_whole_pictures(self, seed: int, options: Options) -> Iterator[Sample]:
+        pictures: Iterable[Array]
+        if self.folder:
+            pictures = (as_image(str(path), read_image(path).grey()) for path in self._files())
+        elif self.source == "photographs":
+            pictures = data.photographs(self.split)
+        else:
+            raise ValueError(f"the source {self.source!r} needs a size in pixels")
+        for number, picture in enumerate(itertools.islice(pictures, self.count)):
+            made = CORRUPTIONS[self.kind]([picture], **options, seed=(seed << 32) + number)
             yield from zip(*made, strict=True)
 
-    def _clean(self, count: int, size: Any, seed: int) -> list[Array]:
+    def _of_one_size(self, size: Any, seed: int, options: Options) -> data.Dataset:
+        count, size = self.count or _DEFAULT_COUNT, _DEFAULT_SIZE if size is None else size
+        if self.source in BENCHMARKS:
+            return BENCHMARKS[self.source](count, size, **options, seed=seed)
         if self.source in PAINTINGS:
-            return PAINTINGS[self.source](count, size, seed=seed)
-        source = self._files() if self.folder else self.split
-        return data.patches(count, size, source=source, seed=seed)
+            clean = PAINTINGS[self.source](count, size, seed=seed)
+        else:
+            source = self._files() if self.folder else self.split
+            clean = data.patches(count, size, source=source, seed=seed)
+        return CORRUPTIONS[self.kind](clean, **options, seed=seed)
 
     def _files(self) -> list[Path]:
         assert self.folder is not None
-        files = find_images(self.folder)
-        for other in filter(None, (self.corrupted, self.masks)):  # they may lie in a subfolder
-            files = [file for file in files if other not in file.parents and other != file]
+        root, files = self.folder.resolve(), find_images(self.folder)
+        for other in filter(None, (self.corrupted, self.masks, *self.without)):
+            if root in other.resolve().parents:
+                inner = self.folder / other.resolve().relative_to(root)
+                files = [file for file in files if not file.is_relative_to(inner)]
         if not files:
             raise ValueError(f"{self.folder} holds no PNG, JPEG, TIFF or .npy images")
         if len(files) <= len(self.held_out):

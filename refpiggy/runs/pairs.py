@@ -13,7 +13,6 @@ from ..data import gaussian_kernel
 from ..data.base import checked_size, generator
 from ..imagefiles import find_images, read_image, read_size
 from ..tasks import Deblurring, Denoising, Inpainting, L1Denoising, PoissonDenoising, Task
-from .tables import inside
 
 _PLAIN_TASKS: dict[str, Callable[[Array], Task]] = {
     "noise": Denoising,
@@ -43,7 +42,8 @@ def _partners(clean_folder: Path, folder: Path) -> Callable[[Path], Path]:
     return partner
 
 
-def _task(kind: str, options: Mapping[str, Any], image: Array, *known: Array) -> Task:
+def task_of(kind: str, options: Mapping[str, Any], image: Array, *known: Array) -> Task:
+    """The task that undoes a `kind` of corruption which has already happened to `image`."""
     if kind == "mask":
         return Inpainting(image, *known)
     if kind != "blur":
@@ -55,7 +55,7 @@ def _task(kind: str, options: Mapping[str, Any], image: Array, *known: Array) ->
     return Deblurring(image, kernel, border=options.get("border", "reflect"))
 
 
-def _read_alike(paths: Sequence[Path]) -> list[Array]:
+def read_alike(paths: Sequence[Path]) -> list[Array]:
     images = [read_image(path).grey() for path in paths]
     for path, image in zip(paths, images, strict=True):
         if image.shape != images[0].shape:
@@ -63,39 +63,30 @@ def _read_alike(paths: Sequence[Path]) -> list[Array]:
     return images
 
 
-def read_pairs(
-    files: Sequence[Path],
-    folder: Path,
-    corrupted: Path,
-    masks: Path | None,
-    kind: str,
-    options: Mapping[str, Any],
-    count: int,
-    size: Any,
-    seed: int,
-) -> Iterator[tuple[Task, Array]]:
-    """Tasks and targets of the whole `files`, or of `count` patches if there is a `size`."""
-    if corrupted.resolve() == folder.resolve():
-        raise ValueError("corrupted and folder are the same")
-    finders = [
-        (lambda _, only=other: only) if other.is_file() else _partners(folder, other)
-        for other in filter(None, (corrupted, masks))
+def matched(files: Sequence[Path], folder: Path, others: Sequence[Path]) -> list[list[Path]]:
+    """Each clean file with its partner in each of the `others`. A single file serves them all."""
+    columns = [
+        [other] * len(files) if other.is_file() else map(_partners(folder, other), files)
+        for other in others
     ]
-    groups = [[file, *(find(file) for find in finders)] for file in files]
-    rng, shares = generator(seed, "pairs"), [1] * len(groups)
-    if size is not None:
-        rows, columns = shape = checked_size(size, count)
-        groups = [group for group in groups if min(read_size(group[0])[1:3]) >= max(shape)]
-        if not groups:
-            raise ValueError(f"no picture in {folder} has room for a patch of size {size}")
-        shares = rng.permutation((count + np.arange(len(groups))) // len(groups)).tolist()
+    return [list(group) for group in zip(files, *columns, strict=True)]
+
+
+def patches_alike(
+    groups: Sequence[Sequence[Path]], count: int, size: Any, seed: int
+) -> Iterator[tuple[Sequence[Path], list[Array]]]:
+    """Patches cut at one place from all files of a group, evenly over the large enough ones."""
+    rows, columns = shape = checked_size(size, count)
+    groups = [group for group in groups if min(read_size(group[0])[1:3]) >= max(shape)]
+    if not groups:
+        raise ValueError(f"no picture has room for a patch of size {size}")
+    rng = generator(seed, "pairs")
+    shares = rng.permutation((count + np.arange(len(groups))) // len(groups))
     for group, share in zip(groups, shares, strict=True):
-        images = _read_alike(group) if share else []
-        for _ in range(share):
-            cut = images
-            if size is not None:
-                top, left = rng.integers(0, np.subtract(images[0].shape, shape) + 1)
-                cut = [image[top : top + rows, left : left + columns].copy() for image in images]
-            with inside(str(group[1])):
-                task = _task(kind, options, *cut[1:])
-            yield task, cut[0]
+        if share:
+            images = read_alike(group)
+            for top, left in rng.integers(0, np.subtract(images[0].shape, shape) + 1, (share, 2)):
+                yield (
+                    group,
+                    [each[top : top + rows, left : left + columns].copy() for each in images],
+                )

@@ -1,6 +1,7 @@
 """Running a config: one run, or each run of its sweep."""
 
 import contextlib
+import logging
 import math
 import threading
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..cluster import worker_threads
 from ..learning import Learned, learn
 from ..learning.training import place_samples
 from ..learning.trials import best_of
@@ -47,8 +49,9 @@ def run_config(
     with folder_lock(output):
         folders.claim(job.output, text, tables, {})
         folders.remove_partial_files(job.output)
-        at_once = 1 if client is None else min(_CONCURRENT_RUNS, sum(client.nthreads().values()))
-        results = map_in_threads(job.run, runs, max(at_once, 2) if client else 1)
+        # On a cluster, one run's samples fill the time in which another waits for its slowest.
+        slots = 0 if client is None else sum(worker_threads(client).values())
+        results = map_in_threads(job.run, runs, min(1 + slots, _CONCURRENT_RUNS))
         listed = [{**each, "folder": run.name} for run, each in zip(runs, results, strict=True)]
         folders.write_json(job.output / folders.RESULT, {"runs": listed})
     return results
@@ -78,6 +81,7 @@ class _Job:
             return {**folders.read_json(folder / folders.RESULT), "folder": str(folder)}
 
     def _complete(self, run: Variant, setup: Setup, folder: Path) -> None:
+        logging.getLogger("refpiggy").info("learning in %s", folder)
         saved_loss = math.inf
 
         def keep_best(learned: Learned) -> None:

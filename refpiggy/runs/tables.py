@@ -40,7 +40,7 @@ def inside(place: str) -> Iterator[None]:
 def require_known(kind: str, name: Any, known: Collection[str]) -> None:
     if not isinstance(name, str) or name not in known:
         by_lower_case = {each.lower(): each for each in known}
-        near = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1, cutoff=0.5)
+        near = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1, cutoff=0.3)
         hint = f"; did you mean {by_lower_case[near[0]]!r}?" if near else "."
         raise ValueError(f"unknown {kind} {name!r}{hint} The choices are {', '.join(known)}.")
 
@@ -54,6 +54,13 @@ def as_table(value: Any) -> Table:
     if not isinstance(value, dict):
         raise TypeError(f"a table of keys and values is needed, got {value!r}")
     return dict(value)
+
+
+def stage_tables(tables: Table) -> list[Table]:
+    stages = tables.get("stage", [{}])
+    if not isinstance(stages, list) or not all(isinstance(each, dict) for each in stages):
+        raise ValueError("write each stage under [[stage]], with double brackets")
+    return stages
 
 
 def located(name: str, value: Any, folder: Path) -> Path:
