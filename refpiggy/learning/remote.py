@@ -5,11 +5,12 @@ so the client keeps a copy from time to time and a log of the steps since. After
 out the copy again and replays the log, which restores every bit.
 """
 
+import asyncio
 import copy
 import itertools
 import logging
 from collections.abc import Mapping, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, wait
 from typing import Any, NamedTuple
 
 from .._arguments import Array, Parameters
@@ -174,13 +175,16 @@ class ClusterSamples:
 
     def _gather(self, futures: list[Any]) -> list[Any]:
         """A task that is bound to a worker that has gone would wait for ever."""
-        from distributed import wait
 
-        while True:
-            try:
-                wait(futures, timeout=POLL_SECONDS)
-                return self.client.gather(futures, direct=False)
-            except TimeoutError:
+        async def gather() -> Any:
+            return await self.client.gather(futures, asynchronous=True)
+
+        pending = asyncio.run_coroutine_threadsafe(gather(), self.client.loop.asyncio_loop)
+        try:
+            while wait([pending], POLL_SECONDS).not_done:
                 raise_if_cancelled()
                 if not {home.worker for home in self._homes} <= set(self.client.nthreads()):
-                    raise _ShardLost from None
+                    raise _ShardLost
+            return pending.result()
+        finally:
+            pending.cancel()

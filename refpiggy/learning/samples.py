@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
+import numpy as np
+
 from .._arguments import Array, Parameters
 from ..gradients import gradient
 from ..gradients.samples import ImageLoss, image_loss
@@ -36,7 +38,7 @@ class Samples(Protocol):
 
 
 class LocalSamples:
-    """`Samples` in this process."""
+    """`Samples` in this process. A diverging model shows in the status, not in NumPy's warnings."""
 
     def __init__(
         self, pairs: Mapping[int, tuple[Task, Array]], loss: ImageLoss | None, threads: int | None
@@ -44,6 +46,7 @@ class LocalSamples:
         self.pairs, self.loss, self.threads = pairs, loss, threads
         self.states: WarmStarts = {}
 
+    @np.errstate(all="ignore")
     def gradients(
         self, batch: Sequence[int], model: Model, options: Mapping[str, Any]
     ) -> list[tuple[float, Parameters]]:
@@ -61,6 +64,7 @@ class LocalSamples:
             self.states[k] = outcome.state
         return [(outcome.loss, outcome.grads) for outcome in outcomes]
 
+    @np.errstate(all="ignore")
     def converged_losses(
         self, batch: Sequence[int], model: Model, options: Mapping[str, Any]
     ) -> list[float]:

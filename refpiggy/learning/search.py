@@ -103,18 +103,13 @@ class Search:
     def _train(self, trial: Trial, plan: Plan, samples: Samples) -> Iterator[tuple[Trial, bool]]:
         while not trial.finished:
             step = len(trial.training_losses)
-            if plan.validates_at(step) and step not in trial.validation_losses:
-                trial.record(step, self._converged_loss(trial.latest, plan))
-                self._tell(
-                    trial, f"step {step}, validation loss {trial.validation_losses[step]:.6g}"
-                )
-                complete = step > 0
-            else:
-                try:
-                    descend(trial, plan, samples, self.seed)
-                except NotConverged as error:
-                    trial.failure = f"in step {step + 1}, {error}"
-                complete = not trial.failure and not plan.validates_at(step + 1)
+            try:
+                complete = self._move(trial, plan, samples)
+            except (NotConverged, ValueError, ArithmeticError) as error:
+                # Solvers refuse parameters that have run away. Before any step, it is bad input.
+                if isinstance(error, MemoryError) or not (step or isinstance(error, NotConverged)):
+                    raise
+                trial.failure, complete = f"in step {step + 1}, {error}", False
             if trial.failure or plan.steps in trial.validation_losses:
                 trial.finished, self._training = True, None
                 if not trial.failure and trial.loss == math.inf:
@@ -122,6 +117,16 @@ class Search:
                 if trial.failure:
                     self._tell(trial, f"dropped out: {trial.failure}")
             yield trial, complete
+
+    def _move(self, trial: Trial, plan: Plan, samples: Samples) -> bool:
+        """Validate if that is due, or else take a step. Returns whether a step is now complete."""
+        step = len(trial.training_losses)
+        if plan.validates_at(step) and step not in trial.validation_losses:
+            trial.record(step, self._converged_loss(trial.latest, plan))
+            self._tell(trial, f"step {step}, validation loss {trial.validation_losses[step]:.6g}")
+            return step > 0
+        descend(trial, plan, samples, self.seed)
+        return not plan.validates_at(step + 1)
 
     def _tell(self, trial: Trial, news: str) -> None:
         numbers = self.trials.index(trial) + 1, trial.stage + 1, trial.start + 1

@@ -14,13 +14,15 @@ from ..gradients.methods import METHODS, chosen_parameters
 from ..gradients.samples import checked_pairs
 from ..memory import require_memory
 from ..models import Model
+from ..solvers.outcome import Options
 from ..tasks import Task
 from .coordinates import Coordinates
-from .optimizers import OPTIMIZERS, Optimizer
+from .optimizers import LBFGS, OPTIMIZERS, Optimizer
 
 Pairs = tuple[list[Task], list[Array]]
 
 _VALIDATIONS = 4
+_INNER_ITERATIONS = 100
 _ITERATIVE_METHODS = ("piggyback", "unrolled")
 _MOST_TRIALS = 10_000
 # A state and its adjoint in float64, twice: a step makes the new ones before the old ones go.
@@ -41,7 +43,7 @@ class Stage:
     parameters: Collection[str] | EllipsisType | None = ...
     symmetry: str | EllipsisType | None = ...
     batch_size: int | EllipsisType | None = ...
-    inner_iterations: int | EllipsisType | None = ...
+    inner_iterations: int | str | EllipsisType | None = ...
     method: str | EllipsisType = ...
     gradient_tol: float | EllipsisType | None = ...
     validate_every: int | EllipsisType | None = ...
@@ -74,7 +76,7 @@ class Plan:
     parameters: Collection[str] | None
     symmetry: str | None
     batch_size: int | None
-    inner_iterations: int | None
+    inner_iterations: int | str | None
     method: str
     gradient_tol: float | None
     validate_every: int | None
@@ -88,6 +90,13 @@ class Plan:
     keep: int | None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.optimizer, Optimizer):
+            one_of("optimizer", self.optimizer, OPTIMIZERS)
+            assign(self, optimizer=OPTIMIZERS[self.optimizer]())
+        compares_losses = isinstance(self.optimizer, LBFGS)
+        if self.inner_iterations == "auto":
+            converge = compares_losses and self.method in _ITERATIVE_METHODS
+            assign(self, inner_iterations=None if converge else _INNER_ITERATIONS)
         whole_number("steps", self.steps)
         whole_number("grow", self.grow, minimum=0)
         if whole_number("tries", self.tries) > 1 and not self.grow:
@@ -104,9 +113,8 @@ class Plan:
                 assign(self, **{name: check(name, getattr(self, name))})
         one_of("method", self.method, METHODS)
         one_of("validation_method", self.validation_method, solving.SOLVERS)
-        if not isinstance(self.optimizer, Optimizer):
-            one_of("optimizer", self.optimizer, OPTIMIZERS)
-            assign(self, optimizer=OPTIMIZERS[self.optimizer]())
+        if compares_losses and self.batch_size and self.batch_size < len(self.data[0]):
+            raise ValueError("lbfgs compares losses of all the samples, so it takes no batch_size")
 
     @property
     def gradient_options(self) -> dict[str, Any]:
@@ -142,18 +150,34 @@ class Plan:
         return model.replace(smoothing=self.smoothing)
 
 
-def _require_room(plan: Plan, model: Model, trials: int) -> None:
+def _require_exact_fits(model: Model, tasks: Sequence[Task]) -> None:
+    from ..solvers.exact import Newton
+
+    largest = max(tasks, key=lambda task: math.prod(task.grid))
+    Newton(model.problem(largest), Options(solving.DEFAULT_TOL))  # refuses what is too large
+
+
+def _require_room(plan: Plan, model: Model, trials: int, scored: Sequence[Task]) -> None:
     if trials > _MOST_TRIALS:
         raise ValueError(f"{trials:,} models would be trained, but the limit is {_MOST_TRIALS:,}")
     counts = Counter(task.grid for task in plan.data[0] for _ in range(task.channels))
     unknowns = sum(count * sum(model.regularizer(grid).K.shape) for grid, count in counts.items())
     require_memory(_BYTES_PER_UNKNOWN * unknowns, "learning", "Use fewer or smaller samples.")
+    for method, tasks in ((plan.method, plan.data[0]), (plan.validation_method, scored)):
+        if method == "exact":
+            _require_exact_fits(model, tasks)
 
 
 def make_plans(
-    stages: Sequence[Stage] | None, defaults: Mapping[str, Any], starts: Sequence[Model]
+    stages: Sequence[Stage] | None,
+    defaults: Mapping[str, Any],
+    starts: Sequence[Model],
+    scored: Sequence[Task],
 ) -> list[Plan]:
-    """Every stage is tried on the starts now, so that a mistake in the last one costs no time."""
+    """Every stage is tried on the starts now, so that a mistake in the last one costs no time.
+
+    `scored` are the tasks that will be solved by the validation method.
+    """
     if stages is not None and (not isinstance(stages, Sequence) or not stages):
         raise ValueError("stages must be a list of at least one Stage")
     plans, count = [], len(starts)
@@ -165,7 +189,7 @@ def make_plans(
             own["data"] = ... if stage.data is None else checked_data("data", stage.data)
             plan = Plan(**{**defaults, **{k: v for k, v in own.items() if v is not ...}})
             starts = [plan.in_training(plan.entering(model, 0)) for model in starts]
-            _require_room(plan, starts[0], count * plan.tries)
+            _require_room(plan, starts[0], count * plan.tries, scored)
         except (TypeError, ValueError) as error:
             if stages and len(stages) > 1:
                 error.args = (f"in stage {number}, {error}",)

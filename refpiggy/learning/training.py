@@ -34,7 +34,7 @@ def learn(
     parameters: Collection[str] | None = None,
     symmetry: str | None = None,
     batch_size: int | None = None,
-    inner_iterations: int | None = 100,
+    inner_iterations: int | str | None = "auto",
     method: str = "piggyback",
     gradient_tol: float | None = None,
     validation: tuple[Any, Any] | None = None,
@@ -57,9 +57,11 @@ def learn(
     Each step runs `inner_iterations` warm-started piggyback steps on a batch (default: all
     samples), moves by the optimizer, and projects onto the model's constraints and the `symmetry`.
     With `inner_iterations=None`, or a `method` that does not iterate in that way, gradients are
-    converged to `gradient_tol`. The start, every `validate_every`-th step and the last are solved
-    to `tol` by `validation_method` on `validation`, a pair (tasks, targets) that defaults to the
-    training data. Tolerances and `max_iterations` default to those of `gradient` and `solve`.
+    converged to `gradient_tol`; "auto" is 100, or None for `LBFGS`.
+
+    The start, every `validate_every`-th step and the last are solved to `tol` by
+    `validation_method` on `validation`, a pair (tasks, targets) that defaults to the training data.
+    Tolerances and `max_iterations` default to those of `gradient` and `solve`.
 
     `model` may be a sequence of starts, and `stages` run in turn on each. A start that fails drops
     out; if all do, `NotConverged` carries what was reached.
@@ -73,6 +75,7 @@ def learn(
     if not starts:
         raise ValueError("model is an empty sequence")
     data = checked_pairs(tasks, targets)
+    held_out = data if validation is None else checked_data("validation", validation)
     defaults = {
         "steps": steps,
         "optimizer": optimizer,
@@ -90,8 +93,8 @@ def learn(
     }
     search = Search(
         starts,
-        make_plans(stages, defaults, starts),
-        data if validation is None else checked_data("validation", validation),
+        make_plans(stages, defaults, starts, held_out[0]),
+        held_out,
         lambda pairs: place_samples(pairs, loss, client, threads),
         whole_number("seed", seed, minimum=0),
     )

@@ -102,5 +102,8 @@ def prepare(tables: Table, folder: Path) -> Setup:
         Stage(**{**each, "data": sets.get(f"stage.{number}.data")})
         for number, each in enumerate(arguments, 1)
     ]
-    plans = make_plans(stages, {**_DEFAULTS, "data": sets["data"]}, starts)
+    scored = sets.get("validation", sets["data"]).tasks
+    if "test" in sets:
+        scored = scored + sets["test"].tasks
+    plans = make_plans(stages, {**_DEFAULTS, "data": sets["data"]}, starts, scored)
     return Setup(starts, stages, plans[-1], specs, sets, seed, every)
