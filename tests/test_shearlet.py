@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import noisy_pair, relative_error
+from helpers import noisy_pair, relative_error, step_image
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import signal
@@ -192,12 +192,13 @@ def test_scipy_backend_takes_the_same_steps(border):
 
 
 def test_reflection_leaves_no_trace_of_the_opposite_border():
-    ramp = np.tile(np.linspace(0, 1, 40), (8, 1))
+    step = step_image(96)[:4]
     errors = {
-        border: np.abs(rp.solve(rp.Shearlet(border=border), rp.Denoising(ramp)).image - ramp).max()
+        border: np.abs(rp.solve(rp.Shearlet(border=border), rp.Denoising(step)).image - step)
         for border in ("wrap", "reflect")
     }
-    assert errors["reflect"] < 0.01 < 0.03 < errors["wrap"]
+    assert errors["reflect"][:, 0].max() < 1e-3
+    assert errors["wrap"][:, 0].min() > 0.03
 
 
 def test_constraints_keep_the_bands_blind_to_constants():
