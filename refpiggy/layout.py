@@ -105,7 +105,7 @@ class Layout:
 
     def pack_block(self, block: int, flat: Array, lane: Array, gain: float | None = None) -> None:
         """Write one field into a lane or, given a gain, add that multiple of it."""
-        flat = np.ascontiguousarray(flat).view()
+        flat = np.ascontiguousarray(flat, dtype=np.float64).view()
         flat.flags.writeable = False  # one compiled version serves both kinds of array
         _pack(flat, lane, self._planes[block], self.margin, gain is not None, gain or 0.0)
 

@@ -18,6 +18,7 @@ from .tasks import Task
 from .threads import thread_count
 
 DEFAULT_TOL = 1e-4
+_SPARE_WORK = 1.5e7
 SOLVERS = ("primal-dual", "exact")
 
 
@@ -166,7 +167,7 @@ def solve(
     task: Task | None = None,
     *,
     method: str = "primal-dual",
-    tol: float = DEFAULT_TOL,
+    tol: float | None = None,
     iterations: int | None = None,
     max_iterations: int = Options.max_iterations,
     start: Any = None,
@@ -191,8 +192,9 @@ def solve(
     """
     one_of("method", method, SOLVERS)
     count = thread_count(threads)
+    tol, spare = (DEFAULT_TOL, _SPARE_WORK) if tol is None else (tol, 0.0)
     options = Options(
-        tol, iterations, max_iterations, steps, accelerate, backend, count, callback, every
+        tol, iterations, max_iterations, steps, accelerate, backend, count, callback, every, spare
     )
 
     solver = piggyback.solve

@@ -76,7 +76,7 @@ class Function(ABC):
         """Name parameters: `GroupNorm(0.1).named(weight="alpha")` gives grads["alpha"]."""
         for field in labels:
             one_of(f"a parameter of {type(self).__name__}", field, self._sensitivities())
-        return dataclasses.replace(self, labels=tuple(labels.items()))
+        return dataclasses.replace(self, labels=tuple({**dict(self.labels), **labels}.items()))
 
     @property
     def parameters(self) -> Parameters:

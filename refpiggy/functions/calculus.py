@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._arguments import Array, Parameters, as_numpy, assign, non_negative, whole_number
+from .._arguments import Array, Parameters, as_numpy, assign, non_negative, positive, whole_number
 from ..layout import Field, block_slices
 from ..operators.base import add_gradients
 from .base import Function, Proximable
@@ -83,10 +83,12 @@ class Conjugate(Function):
         raise NotImplementedError("the value of a conjugate does not follow from a prox")
 
     def prox(self, v: Array, step: float) -> Array:
-        return v - step * self.function.prox(v / step, 1 / step)
+        return v - step * self.function.prox(v / positive("step", step), 1 / step)
 
     def prox_jacobian(self, v: Array, step: float, direction: Array) -> Array:
-        return direction - self.function.prox_jacobian(v / step, 1 / step, direction)
+        return direction - self.function.prox_jacobian(
+            v / positive("step", step), 1 / step, direction
+        )
 
     def prox_pullback(self, v: Array, step: float, cotangent: Array) -> Parameters:
         return self.function.prox_pullback(v / step, 1 / step, -step * cotangent)
@@ -118,7 +120,8 @@ class Separable(Function):
     def slices(self) -> list[slice]:
         return block_slices(tuple(Field.flat(size) for size in self.sizes))
 
-    def _blocks(self, step: Any) -> Any:
+    def _blocks(self, vector: Array, step: Any) -> Any:
+        self.check_size(len(vector))
         steps = np.broadcast_to(step, len(self.sizes)).tolist()
         return zip(self.functions, self.slices, steps, strict=True)
 
@@ -143,20 +146,21 @@ class Separable(Function):
             raise ValueError(f"the blocks hold {sum(self.sizes)} entries, but the vector {size}")
 
     def value(self, x: Array) -> float:
-        return float(sum(function.value(x[part]) for function, part, _ in self._blocks(0.0)))
+        return float(sum(function.value(x[part]) for function, part, _ in self._blocks(x, 0.0)))
 
     def prox(self, v: Array, step: Any) -> Array:
-        return np.concatenate([f.prox(v[part], size) for f, part, size in self._blocks(step)])
+        return np.concatenate([f.prox(v[part], size) for f, part, size in self._blocks(v, step)])
 
     def prox_jacobian(self, v: Array, step: Any, direction: Array) -> Array:
         return np.concatenate(
             [
                 f.prox_jacobian(v[part], size, direction[part])
-                for f, part, size in self._blocks(step)
+                for f, part, size in self._blocks(v, step)
             ]
         )
 
     def prox_pullback(self, v: Array, step: Any, cotangent: Array) -> Parameters:
         return add_gradients(
-            f.prox_pullback(v[part], size, cotangent[part]) for f, part, size in self._blocks(step)
+            f.prox_pullback(v[part], size, cotangent[part])
+            for f, part, size in self._blocks(v, step)
         )

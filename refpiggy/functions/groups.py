@@ -30,7 +30,9 @@ class _Grouped(KernelFunction):
 
     def _norms(self, x: Array) -> Array:
         groups = np.reshape(x, (self.components, -1))
-        return np.sqrt(np.einsum("ij,ij->j", groups, groups))
+        if 1e-140 < max(groups.max(initial=0), -groups.min(initial=0)) < 1e140:
+            return np.sqrt(np.einsum("ij,ij->j", groups, groups))
+        return np.hypot.reduce(groups, initial=0.0)  # slow, but squares would leave the range
 
     def _mix(self, radius: float, kept: float, projected: float) -> KernelCall:
         return kernels.groups, (self.components, radius, kept, projected if radius else 0.0)
@@ -89,7 +91,7 @@ class GroupBall(_Grouped):
         norms = self._norms(x)
         if (norms > self.radius * (1 + _ROUNDING)).any():
             return np.inf
-        return self.smoothing / 2 * float(np.sum(norms**2))
+        return float(np.sum(self.smoothing / 2 * norms * norms))
 
     def _sensitivities(self) -> Sensitivities:
         def by_radius(v: Array, step: float, w: Array) -> Array:

@@ -3,6 +3,7 @@
 Every kernel takes (v, V, frozen, place, ...). It replaces v by prox(v) unless `frozen` is set, and
 V, if given, by ∇prox(v) V. `place` is (margin, first line, last line, first column, width).
 Per-entry data has shape (lines, width). Padding holds zeros, in v and in data, and stays zero.
+A NaN stays a NaN.
 """
 
 from collections.abc import Sequence
@@ -88,7 +89,7 @@ def absolute(
         for j in range(0, place[4], WIDTH):
             point, middle = load(v, at + j), load(center, entry + j)
             above, below = point - middle > reach, middle - point > reach
-            value = where(above, point - reach, where(below, point + reach, middle))
+            value = where(above, point - reach, where(below, point + reach, middle + 0 * point))
             _put(v, V, frozen, at + j, value, where(above | below, 1.0, 0.0))
 
 
@@ -105,7 +106,7 @@ def poisson(
             root = where(size > 1e150, size, sqrt(size * size + 4 * pull))
             value = where(shifted > 0, (size + root) / 2, 2 * pull / (size + root))
             on = root > 0
-            _put(v, V, frozen, at + j, where(on, value, 0.0), where(on, value / root, 0.0))
+            _put(v, V, frozen, at + j, where(on, value, root), where(on, value / root, 0.0))
 
 
 @kernel
@@ -121,7 +122,7 @@ def smooth_abs_conjugate(
             root = sqrt(c * c + 4 * room)
             u = 2 * sign * point / (2 + c + root)
             inside = room > 0
-            value = sign * where(inside, u * (2 - u), 1.0)
+            value = sign * where(room < 0, 1.0, u * (2 - u))
             _put(v, V, frozen, at + j, value, where(inside, 4 * room / (root * (root + c)), 0.0))
 
 

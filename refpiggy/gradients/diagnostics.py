@@ -18,7 +18,7 @@ from ..threads import map_samples
 from .samples import Sample
 
 _ROUNDING = 1e-15
-_TIGHTER = 100.0
+_TIGHTER = 10.0
 _KINK_STEP, _KINK_JUMP = 3e-8, 1e-3
 
 
@@ -32,10 +32,10 @@ def _distance(first: Parameters, second: Parameters) -> float:
 
 def _sharper(
     sample: Sample, changes: Parameters, rough: Outcome, threads: int
-) -> tuple[Outcome, float]:
-    """A better gradient than `rough`, and a guess of its own relative error."""
+) -> Outcome:
+    """A better gradient than `rough`, with a guess of its own deviations."""
     problem, wanted = sample.build(changes), list(rough.grads)
-    residual = float(np.fmax(rough.residual, rough.adjoint_residual))
+    residual = float(np.fmax(1000 * rough.residual, rough.adjoint_residual))
     if is_affordable(problem):
         # Other steps take another path to the solution, and so show what depends on the path.
         scales = initial_scales(problem)
@@ -43,10 +43,11 @@ def _sharper(
         better = exact(problem, sample.loss, wanted, None, Options(1e-7), scales)
         doubt = 100 * max(better.residual, better.adjoint_residual)
     else:
-        tol = min(1e-6, max(residual / _TIGHTER, 1e-12))
+        tol = min(1e-3, max(residual / _TIGHTER, 1e-11))
         better = piggyback(problem, sample.loss, wanted, rough.state, Options(tol, threads=threads))
-        doubt = max(better.residual, better.adjoint_residual) ** 0.75
-    return better, min(doubt, 1.0)
+        doubt = 3 * max(1000 * better.residual, better.adjoint_residual)
+    deviations = {name: min(doubt, 1.0) * norm(part) for name, part in better.grads.items()}
+    return dataclasses.replace(better, deviations=deviations)
 
 
 def estimate_errors(
@@ -60,20 +61,16 @@ def estimate_errors(
     if any(each.status is Status.NON_FINITE for each in outcomes):
         return np.inf, dict.fromkeys(grads, np.inf)
 
-    def sharpen(k: int, threads: int) -> tuple[Outcome, float]:
+    def sharpen(k: int, threads: int) -> Outcome:
         rough = outcomes[k]
-        return (
-            _sharper(samples[k], {}, rough, threads)
-            if rough.error is None
-            else (rough, rough.error)
-        )
+        return rough if rough.deviations else _sharper(samples[k], {}, rough, threads)
 
     sharper = map_samples(sharpen, range(len(samples)), None)
-    reference = add_gradients(better.grads for better, _ in sharper)
+    reference = add_gradients(better.grads for better in sharper)
     rounding = _ROUNDING * gradient_norm(reference)
     deviations = {
         name: norm(grads[name] - reference[name])
-        + sum(doubt * norm(better.grads[name]) for better, doubt in sharper)
+        + sum((better.deviations or {})[name] for better in sharper)
         + rounding
         for name in grads
     }
@@ -94,9 +91,9 @@ def has_kink(sample: Sample, outcome: Outcome) -> bool:
             np.abs(value[np.isfinite(value)]).max(initial=0.0) if value.ndim > 1 else np.abs(value)
         )
         moves[name] = _KINK_STEP * size * rng.normal(size=value.shape)
-    rough = dataclasses.replace(outcome, residual=1e-8, adjoint_residual=1e-8)
+    rough = dataclasses.replace(outcome, residual=1e-7, adjoint_residual=1e-4)
 
-    def beside(sign: float) -> tuple[Outcome, float]:
+    def beside(sign: float) -> Outcome:
         changes = {name: parameters[name] + sign * move for name, move in moves.items()}
         try:
             sample.build(changes)
@@ -104,6 +101,6 @@ def has_kink(sample: Sample, outcome: Outcome) -> bool:
             changes = {name: np.where(parameters[name] == 0, 0.0, v) for name, v in changes.items()}
         return _sharper(sample, changes, rough, 1)
 
-    (left, _), (right, _) = beside(-1), beside(1)
+    left, right = beside(-1), beside(1)
     size = max(gradient_norm(left.grads), gradient_norm(right.grads))
     return not _distance(left.grads, right.grads) <= _KINK_JUMP * size

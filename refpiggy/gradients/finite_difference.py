@@ -28,18 +28,16 @@ def run(
             f"limit is {MOST_ENTRIES:,} entries. Name fewer parameters in wrt, or test a few "
             "directions with refpiggy.directional_derivative."
         )
-    landscape, doubts = directional.Landscape(sample, problem, start, options), []
+    landscape, doubts = directional.Landscape(sample, problem, start, options), dict.fromkeys(grads, 0.0)
     for name, part in grads.items():
         for index in np.ndindex(part.shape):
             unit = np.zeros(part.shape)
             unit[index] = 1.0
             slopes = landscape.slopes({name: unit})
             part[index] = slopes.central
-            doubts.append(slopes.error + np.nan_to_num(abs(slopes.right - slopes.left)) / 2)
-    doubt = float(np.linalg.norm(doubts))
-    size = float(np.linalg.norm(np.concatenate([part.ravel() for part in grads.values()])))
-    error = doubt / size if doubt < size else float(doubt != 0)
+            doubt = slopes.error + np.nan_to_num(abs(slopes.right - slopes.left)) / 2
+            doubts[name] = float(np.hypot(doubts[name], doubt))
     # Differences of k steps cannot tell how far those steps are from the solution.
     return dataclasses.replace(
-        landscape.outcome, grads=grads, error=None if options.iterations else error
+        landscape.outcome, grads=grads, deviations=None if options.iterations else doubts
     )

@@ -18,6 +18,7 @@ from .samples import Sample, make_samples
 # Each method is the module of its name in this folder, with a `DEFAULT_TOL` and
 # `run(sample, problem, wanted, start, options) -> Outcome`.
 METHODS = ("piggyback", "exact", "dense", "unrolled", "finite-difference")
+_SPARE_WORK = 3e8
 
 
 def chosen_parameters(
@@ -67,9 +68,9 @@ def gradient(
     samples = make_samples(model, task, target, loss)
     wanted = chosen_parameters(model, "wrt", wrt)
     module = importlib.import_module(f"{__package__}.{method.replace('-', '_')}")
-    tol = module.DEFAULT_TOL if tol is None else tol
+    tol, spare = (module.DEFAULT_TOL, _SPARE_WORK) if tol is None else (tol, 0.0)
     options = Options(
-        tol, iterations, max_iterations, steps, accelerate, backend, 1, callback, every
+        tol, iterations, max_iterations, steps, accelerate, backend, 1, callback, every, spare
     )
 
     def run(job: tuple[Sample, Any], own_threads: int) -> Outcome:

@@ -7,7 +7,7 @@ from ..solvers.piggyback import piggyback
 from ..solvers.problem import SaddlePoint, State
 from .samples import Sample
 
-DEFAULT_TOL = 1e-6
+DEFAULT_TOL = 1e-3
 
 
 def run(

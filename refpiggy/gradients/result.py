@@ -100,7 +100,7 @@ class Gradient(ResultWithImages):
         )
         with contextlib.suppress(NotConverged):
             if can_ask and not self.unique:
-                return "The image is not unique, so the loss has no gradient here. Add smoothing."
+                return "The image is not unique, so the loss has no gradient here."
         return super()._advice()
 
     def summary(self) -> str:

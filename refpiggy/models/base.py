@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from .._arguments import Parameters, Shape, grid_shape, one_of
-from ..functions import Function, Separable
+from ..functions import Box, Function, Separable
 from ..layout import Field
 from ..operators import Block, Operator, embed
 from ..solvers.problem import SaddlePoint
@@ -148,8 +148,8 @@ def assemble(regularizer: Regularizer, terms: Sequence[DataTerm], shape: Shape) 
             dual_scales.append(force / term.operator.norm_bound())
     operator = rows[0] if len(rows) == 1 else Block([[row] for row in rows])
     primal = [term.direct for term in terms] + list(regularizer.primal) * count
-    scales = [_image_scale(term, regularizer) for term in terms]
-    scales += [_AUXILIARY_SHARE * scale for scale in scales for _ in range(extra)]
+    guesses = [_expected_movement(term, regularizer) for term in terms]
+    scales = [pixel for pixel, _ in guesses] + [v for _, v in guesses for _ in range(extra)]
     return SaddlePoint(
         operator,
         Separable(primal, [field.size for field in operator.domain]),
@@ -159,12 +159,19 @@ def assemble(regularizer: Regularizer, terms: Sequence[DataTerm], shape: Shape) 
     )
 
 
-_AUXILIARY_SHARE = 0.3
+def _free_share(term: DataTerm) -> float:
+    """The share of pixels that a mask leaves without data."""
+    return (
+        float(np.mean(term.direct.lower < term.direct.upper)) ** 4
+        if isinstance(term.direct, Box)
+        else 0.0
+    )
 
 
-def _image_scale(term: DataTerm, regularizer: Regularizer) -> float:
-    if term.direct.modulus:
-        return 0.1 * min(
-            term.contrast, regularizer.dual_scale * regularizer.K.block_norms[:, 0].max() / 2
-        )
-    return 0.1 * term.contrast
+def _expected_movement(term: DataTerm, regularizer: Regularizer) -> tuple[float, float]:
+    """How far a typical pixel, and a typical entry of v, is from its start. The factors minimise
+    the error after 100 to 1,000 steps on photographs and edges."""
+    if not term.direct.modulus:
+        return (0.3 + 4 * _free_share(term)) * term.contrast, 0.3 * term.contrast
+    force = regularizer.dual_scale * regularizer.K.block_norms[:, 0].max()
+    return 0.3 * min(term.contrast, force / 2), 0.2 * term.contrast

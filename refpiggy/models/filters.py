@@ -1,11 +1,11 @@
 """Interpolation filters: the handcrafted ones, random ones, and the constraints on them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
-from .._arguments import Array, Parameters, Shape, finite_array, whole_number
+from .._arguments import Array, Parameters, Shape, whole_number
+from ..operators.builders import filter_box
 
 SYMMETRIES = ("transpose", "quarter-turn")
 
@@ -24,27 +24,6 @@ RAVIART_THOMAS = _pairs((_LOW, _LOW), (_LOW, _HIGH), (_HIGH, _LOW), (_HIGH, _HIG
 CONDAT = _pairs((_MIDDLE, _MIDDLE), (_HIGH, _FOUR), (_FOUR, _HIGH))
 
 
-def _box(radius: int, missing: Shape) -> Shape:
-    return 2 * radius + 1 - missing[0] % 2, 2 * radius + 1 - missing[1] % 2
-
-
-def checked_filters(filters: Mapping[str, Any], components: Sequence[Shape]) -> Parameters:
-    """Arrays (n, R, C) that share a count n ≥ 1 and a radius ν ≥ 1, one for each component."""
-    arrays = {name: finite_array(name, taps, ndim=3) for name, taps in filters.items()}
-    first = next(iter(arrays))
-    count, radius = max(len(arrays[first]), 1), max(arrays[first].shape[1] // 2, 1)
-    for (name, taps), missing in zip(arrays.items(), components, strict=True):
-        if taps.shape != (count, *_box(radius, missing)):
-            form = ", ".join("2ν" if side % 2 else "2ν+1" for side in missing)
-            raise ValueError(
-                f"{name} must have shape (n, {form}), here {(count, *_box(radius, missing))}, "
-                f"but has {taps.shape}"
-            )
-        if not taps.any():
-            raise ValueError(f"{name} has no tap that is not zero")
-    return arrays
-
-
 def random_filters(
     names: Sequence[str],
     components: Sequence[Shape],
@@ -58,7 +37,7 @@ def random_filters(
     for name, missing in zip(names, components, strict=True):
         rows, columns = (
             np.maximum(1 - np.abs(np.arange(size) - (size - 1) / 2 - points[:, axis]), 0)
-            for axis, size in enumerate(_box(whole_number("radius", radius), missing))
+            for axis, size in enumerate(filter_box(whole_number("radius", radius), missing))
         )
         taps = rows[:, :, None] * columns[:, None, :]
         filters[name] = with_unit_sums(taps + rng.normal(0, 0.03 / radius, taps.shape))

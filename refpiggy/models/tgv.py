@@ -8,7 +8,7 @@ import numpy as np
 from .._arguments import Parameters, Shape, assign, non_negative
 from ..functions import GroupNorm, Quadratic
 from ..operators import Block, Operator, differences, embed, interpolation, symmetrized_differences
-from ..operators.builders import GRADIENT_COMPONENTS, HESSIAN_COMPONENTS
+from ..operators.builders import GRADIENT_COMPONENTS, HESSIAN_COMPONENTS, checked_filters
 from . import filters
 from .base import Model, Regularizer
 
@@ -39,8 +39,8 @@ class TGV(Model):
     SYMMETRIES = filters.SYMMETRIES
 
     def __post_init__(self) -> None:
-        assign(self, **filters.checked_filters(self._L_filters, GRADIENT_COMPONENTS))
-        assign(self, **filters.checked_filters(self._K_filters, HESSIAN_COMPONENTS))
+        assign(self, **checked_filters(self._L_filters, GRADIENT_COMPONENTS))
+        assign(self, **checked_filters(self._K_filters, HESSIAN_COMPONENTS))
         for name in ("alpha1", "alpha0", "smoothing"):
             assign(self, **{name: non_negative(name, getattr(self, name))})
 

@@ -8,7 +8,7 @@ import numpy as np
 from .._arguments import Parameters, Shape, assign, non_negative
 from ..functions import GroupNorm, Quadratic
 from ..operators import Block, Operator, differences, interpolation
-from ..operators.builders import GRADIENT_COMPONENTS
+from ..operators.builders import GRADIENT_COMPONENTS, checked_filters
 from . import filters
 from .base import Model, Regularizer
 
@@ -31,7 +31,7 @@ class TV(Model):
     SYMMETRIES = filters.SYMMETRIES
 
     def __post_init__(self) -> None:
-        assign(self, **filters.checked_filters(self._filters, GRADIENT_COMPONENTS))
+        assign(self, **checked_filters(self._filters, GRADIENT_COMPONENTS))
         assign(self, weight=non_negative("weight", self.weight))
         assign(self, smoothing=non_negative("smoothing", self.smoothing))
 

@@ -50,6 +50,12 @@ def add_gradients(parts: Iterable[Mapping[str, Array]]) -> Parameters:
     return total
 
 
+def require_rows(name: str, vectors: Array, size: int) -> None:
+    """Kernels do not check bounds, so what reaches them is checked here."""
+    if vectors.ndim != 2 or vectors.shape[1] != size:
+        raise ValueError(f"{name} must have rows of {size} entries, but has shape {vectors.shape}")
+
+
 class Operator(ABC):
     """An explicit sparse matrix, or a sum, product or block matrix of them.
 

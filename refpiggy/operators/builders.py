@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sparse
 
-from .._arguments import Array, Shape, finite_array, grid_shape, one_of
+from .._arguments import Array, Parameters, Shape, finite_array, grid_shape, one_of
 from ..layout import Field
 from .base import Operator
 from .matrix import Matrix
@@ -62,6 +62,28 @@ def _field_differences(shape: Shape) -> Operator:
     )
 
 
+def filter_box(radius: int, missing: Shape) -> Shape:
+    return 2 * radius + 1 - missing[0] % 2, 2 * radius + 1 - missing[1] % 2
+
+
+def checked_filters(filters: Mapping[str, Any], components: Sequence[Shape]) -> Parameters:
+    """Arrays (n, R, C) that share a count n ≥ 1 and a radius ν ≥ 1, one for each component."""
+    arrays = {name: finite_array(name, taps, ndim=3) for name, taps in filters.items()}
+    if len(arrays) != len(components):
+        raise ValueError(f"got {len(arrays)} filter arrays for {len(components)} components")
+    first = next(iter(arrays))
+    count, radius = max(len(arrays[first]), 1), max(arrays[first].shape[1] // 2, 1)
+    for (name, taps), missing in zip(arrays.items(), components, strict=True):
+        if taps.shape != (shape := (count, *filter_box(radius, missing))):
+            form = ", ".join("2ν" if side % 2 else "2ν+1" for side in missing)
+            raise ValueError(
+                f"{name} must be (n, {form}), here {shape}, but has shape {taps.shape}"
+            )
+        if not taps.any():
+            raise ValueError(f"{name} has no tap that is not zero")
+    return arrays
+
+
 def interpolation(
     filters: Mapping[str, Array], components: Sequence[Shape], shape: Shape
 ) -> Operator:
@@ -70,6 +92,7 @@ def interpolation(
     `filters` maps a parameter name to an array (n, R, C), one for each of `components`. The
     result is ordered [component, filter, row, column], with (M + 2ν) × (N + 2ν) pixels.
     """
+    filters = checked_filters(filters, components)
     names = tuple((name, taps.shape) for name, taps in filters.items())
     boxes = tuple(box for _, box in names)
     pattern = _interpolation_pattern(boxes, tuple(components), grid_shape("shape", shape))

@@ -247,6 +247,11 @@ class Embedding(Operator):
 
 def embed(part: Operator, domain: Space, blocks: Sequence[int]) -> Operator:
     """`part` as an operator on `domain`, of which it reads the given blocks."""
+    fields = tuple(domain[block] for block in blocks)
+    if [field.size for field in fields] != [field.size for field in part.domain]:
+        raise ValueError(f"blocks {list(blocks)} differ in size from the operator's own domain")
+    if _common_space([fields, part.domain], "blocks") != fields:
+        raise ValueError(f"blocks {list(blocks)} lie on other grids than the operator's own domain")
     if part.domain == domain and list(blocks) == list(range(len(domain))):
         return part
     return Embedding(part, domain, blocks)

@@ -8,7 +8,8 @@ import scipy.sparse as sparse
 
 from .._arguments import Array, Parameters, as_numpy
 from ..layout import Field
-from .base import Leaf, Operator
+from ..memory import require_memory
+from .base import Leaf, Operator, require_rows
 
 _LARGEST_DENSE_NORM = 200
 _NORM_REFINEMENTS = 12
@@ -46,7 +47,8 @@ class Matrix(Leaf):
         return self.matrix.copy()
 
     def apply(self, vectors: Array) -> Array:
-        return np.stack([self.matrix @ vector for vector in vectors])
+        require_rows("vectors", vectors, self.shape[1])
+        return np.ascontiguousarray((self.matrix @ vectors.T).T)
 
     def transposed(self) -> Operator:
         return _TransposedMatrix(self)
@@ -72,6 +74,7 @@ class _TransposedMatrix(Matrix):
     """Keeps the parameter in the original's order of entries."""
 
     def __init__(self, original: Matrix) -> None:
+        require_memory(16.0 * original.shape[1], f"The transpose of a {original.shape} matrix")
         super().__init__(original.matrix.T)
         self.original = original
         self.domain, self.codomain = original.codomain, original.domain
@@ -100,6 +103,9 @@ def norm_bound(matrix: sparse.csr_array) -> float:
     if largest == 0:
         return 0.0
     unit = matrix / largest
+    if unit.shape[1] > unit.nnz:  # empty columns change no norm, but would take memory
+        used, indices = np.unique(unit.indices, return_inverse=True)
+        unit = sparse.csr_array((unit.data, indices, unit.indptr), (unit.shape[0], len(used)))
     if unit.shape[0] < unit.shape[1]:
         unit = unit.T
     if unit.shape[1] <= _LARGEST_DENSE_NORM:

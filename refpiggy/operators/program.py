@@ -9,7 +9,7 @@ import numpy as np
 
 from .._arguments import Array
 from ..layout import Layout, Space, layout_for
-from .base import Expansion, Operator, Term
+from .base import Expansion, Operator, Term, require_rows
 from .matrix import Matrix
 from .runs import OUTPUTS, PlacedPattern, Runs, add_product, matrix_runs, stencil_runs
 from .stencil import Stencil
@@ -134,6 +134,7 @@ class Program:
     def apply(self, vectors: Array) -> Array:
         """The product with each row of `vectors`, as flat vectors."""
         reading, writing = self.layouts[:2]
+        require_rows("vectors", vectors, reading.size)
         arrays = [layout.allocate(1) for layout in self.layouts]
         pieces = self.work(arrays, np.ones(len(writing.space)), add=False)
         actions = [work.bind(0, writing.lines) for _, work in pieces]

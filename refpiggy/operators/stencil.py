@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sparse
 
-from .._arguments import Array, Indices, Parameters
+from .._arguments import Array, Indices, Parameters, finite_array
 from .._jit import kernel
 from .._simd import WIDTH, load, store, total, zeros
 from ..layout import Field
 from ..memory import require_memory
-from .base import Leaf, Operator, add_gradients
+from .base import Leaf, Operator, add_gradients, require_rows
 
 _SYMBOL_SAMPLES_PER_DEGREE = 12
 
@@ -114,12 +114,17 @@ class Stencil(Leaf):
         if not self.parameters.keys() & values.keys():
             return self
         taps = {**self.parameters, **values}
+        for name, shape in self.names:
+            if (given := finite_array(name, taps[name]).shape) != shape:
+                raise ValueError(f"{name} must keep its shape {shape}, but has {given}")
         weights = np.concatenate([np.ravel(taps[name]) for name, _ in self.names])
         return Stencil(self.pattern, weights.astype(np.float64), self.names)
 
     def pullback(self, left: Array, right: Array) -> Parameters:
         if not self.names:
             return {}
+        require_rows("left", left, self.shape[0])
+        require_rows("right", right, self.shape[1])
         gradient = np.zeros(len(self.weights))
         for pair in zip(left, right, strict=True):
             rows, columns = (np.require(vector, np.float64, ("C", "W")) for vector in pair)

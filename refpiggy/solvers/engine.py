@@ -19,7 +19,7 @@ from .iteration import Strip, step
 from .losses import Loss, SquaredError
 from .problem import SaddlePoint, State
 from .schedule import sweep
-from .statistics import line_statistics
+from .statistics import CHANGE, line_statistics
 from .steps import Steps
 
 _STRIP_BYTES = 2_000_000
@@ -144,9 +144,11 @@ class Engine:
         sides = self.primal, self.dual
         return [side.layout.unpack(side.array[k]) for k in range(len(self._Kx)) for side in sides]
 
-    def set_steps(self, steps: Steps) -> None:
-        self.steps = steps
-        tau, sigma, omega = steps.tau, steps.sigma, steps.omega
+    def set_steps(self, steps: Steps, relaxation: float = 1.0) -> None:
+        """Over-relaxation needs a single lane, and steps with ω = 1."""
+        self.steps, self._relaxation = steps, relaxation
+        tau, sigma = steps.tau, steps.sigma
+        omega = steps.omega if relaxation == 1 else 2 / relaxation - 1
         if isinstance(at := self.rider, Linearization):
             for side, point, slope, sizes in (
                 (self.primal, at.x, at.s, tau),
@@ -190,7 +192,7 @@ class Engine:
             ]
             x = self.primal.lines(self.primal.array, *window(x_shift))
             y, Kx = (self.dual.lines(array, *window(0)) for array in (self.dual.array, self._Kx))
-            self._strips.append(Strip(x, y, Kx, omega / (1 + omega), *calls))
+            self._strips.append(Strip(x, y, Kx, omega / (1 + omega), relaxation, *calls))
             self._windows.append((window(x_shift), window(0)))
         self.refresh()
 
@@ -302,7 +304,9 @@ class Engine:
         for done in range(0, count, most):
             raise_if_cancelled()
             self._with_pool(functools.partial(run, min(most, count - done), count - done - 1))
-        return np.concatenate([part.sum(axis=0) for part in sums], axis=-1)
+        statistics = np.concatenate([part.sum(axis=0) for part in sums], axis=-1)
+        statistics[CHANGE] /= self._relaxation**2
+        return statistics
 
 
 def _nothing() -> None:

@@ -48,6 +48,8 @@ class Options:
     threads: int = 1
     callback: Callable[[Progress], object] | None = None
     every: int | None = None
+    # Steps times unknowns that may be spent on going below tol, so that small problems end exact.
+    spare_work: float = 0.0
 
     def __post_init__(self) -> None:
         positive("tol", self.tol)
@@ -64,7 +66,7 @@ class Options:
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """One method's result on one problem. `error` is set by methods that estimate their own."""
+    """One method's result on one problem. A method may estimate its own absolute `deviations`."""
 
     state: State
     status: Status
@@ -75,7 +77,7 @@ class Outcome:
     steps: Steps | None = None
     loss: float = float("nan")
     grads: Parameters = field(default_factory=dict)
-    error: float | None = None
+    deviations: dict[str, float] | None = None
 
 
 class NotConverged(RuntimeError):

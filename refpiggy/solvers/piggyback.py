@@ -11,23 +11,33 @@ from .engine import Engine
 from .losses import Loss
 from .outcome import Options, Outcome, Progress, Record, Status
 from .problem import SaddlePoint, State
-from .residuals import Residuals
+from .residuals import GradientWatch, Residuals
 from .sensitivity import linearize, parameter_gradients
 from .steps import choose_steps, initial_scales
 
 _NAN = float("nan")
 _PLAIN_BLOCK = 50
+_FINEST = 1e-11
+_OVERHEAD_ENTRIES = 8000  # the calls of a step cost as much as this many entries
 
-# From the statistics of a step to the residuals of the saddle point and the adjoint.
-Measure = Callable[[Array], tuple[float, float]]
+# From the statistics and the number of a step to the residuals of the saddle point and the adjoint.
+Measure = Callable[[Array, int], tuple[float, float]]
 
 
-def status_of(residual: float, adjoint_residual: float, tol: float) -> Status:
+def status_of(
+    residual: float, adjoint_residual: float, tol: float, saddle_tol: float | None = None
+) -> Status:
     if residual == np.inf or adjoint_residual == np.inf:
         return Status.NON_FINITE
-    if residual > tol:
+    if residual > (saddle_tol or tol):
         return Status.SADDLE_POINT_UNSETTLED
     return Status.ADJOINT_UNSETTLED if adjoint_residual > tol else Status.CONVERGED
+
+
+def saddle_tol_for_gradient(tol: float) -> float:
+    """Gradients jump where an entry crosses a kink of its prox, so they need the saddle point
+    about a thousand times more accurately than they are wanted themselves."""
+    return max(tol / 1000, min(tol, _FINEST))
 
 
 def _is_accelerated(options: Options) -> bool:
@@ -36,95 +46,113 @@ def _is_accelerated(options: Options) -> bool:
 
 def _drive(
     engine: Engine,
-    start: State | None,
     measure: Measure,
     state: Callable[[], State],
+    scales: Array | None,
     options: Options,
+    saddle_tol: float,
     history: list[Record],
 ) -> Outcome:
-    problem = engine.problem
-    engine.load(start or problem.cold_start())
-    scales = start.scales if start else None
-    accelerator = None
+    problem, accelerator = engine.problem, None
     if _is_accelerated(options):
         accelerator = Accelerator(engine, initial_scales(problem) if scales is None else scales)
     else:
         engine.set_steps((options.steps or choose_steps(problem, scales)).by_block(problem))
     earlier = history[-1].iteration if history else 0
-    done, limit = 0, options.iterations or max(options.max_iterations - earlier, 1)
+    done, limit = 0, options.iterations or options.max_iterations
+    spare_steps = options.spare_work / (sum(problem.K.shape) + _OVERHEAD_ENTRIES)
     while True:
-        usual = accelerator.block_length(done) if accelerator else _PLAIN_BLOCK
+        usual = accelerator.block_length if accelerator else _PLAIN_BLOCK
         if options.iterations:
             usual = 1 if options.callback else limit
         count = min(options.every or usual, limit - done)
         statistics = engine.advance(count)
         done += count
-        history.append(Record(earlier + done, *measure(statistics)))
+        history.append(Record(earlier + done, *measure(statistics, done)))
         if options.callback:
             options.callback(Progress(*history[-1], state))
-        status = status_of(*history[-1][1:], options.tol)
-        finished = status is Status.CONVERGED and not options.iterations
-        if finished or done == limit or not np.isfinite(statistics).all():
+        _, residual, adjoint_residual = history[-1]
+        # An adjoint that runs alone cannot mend the saddle point.
+        moving = 0.0 if earlier else residual
+        settled = status_of(moving, adjoint_residual, options.tol, saddle_tol) is Status.CONVERGED
+        is_enough = done >= spare_steps or np.fmax(moving, adjoint_residual) < _FINEST
+        is_finished = settled and is_enough and not options.iterations
+        if is_finished or done == limit or not np.isfinite(statistics).all():
             break
         if accelerator:
             accelerator.after_block(statistics[:, 0], done)
-    scales, accelerator = accelerator.scales if accelerator else scales, None
+    if accelerator:
+        scales, accelerator = accelerator.scales, None
+        engine.set_steps(engine.steps)
+        engine.advance(1)  # relaxed iterates overshoot constraints; a plain step ends inside them
+    status = status_of(residual, adjoint_residual, options.tol, saddle_tol)
     reached = dataclasses.replace(state(), scales=scales)
     return Outcome(reached, status, *history[-1], history, engine.steps)
 
 
+def _run(
+    problem: SaddlePoint, loss: Loss | None, start: State | None, options: Options, tol: float
+) -> Outcome:
+    """The saddle point to `tol` and, as published, the adjoint of a loss in the same steps."""
+    engine, residuals = Engine(problem, loss, options.threads, options.backend), Residuals(problem)
+    engine.load(start or problem.cold_start())
+
+    def measure(statistics: Array, done: int) -> tuple[float, float]:
+        residual = residuals.saddle_point(statistics[:, 0], engine.steps, done)
+        if loss is None or residual == np.inf:
+            return residual, _NAN
+        return residual, residuals.adjoint(
+            statistics[:, 1], engine.steps, *engine.evaluate(loss)[1:]
+        )
+
+    scales = start.scales if start else None
+    return _drive(engine, measure, lambda: State(*engine.vectors()), scales, options, tol, [])
+
+
 def solve(problem: SaddlePoint, start: State | None, options: Options) -> Outcome:
     """The saddle point alone."""
-    engine, residuals = Engine(problem, None, options.threads, options.backend), Residuals(problem)
-
-    def measure(statistics: Array) -> tuple[float, float]:
-        return residuals.saddle_point(statistics[:, 0], engine.steps), _NAN
-
-    return _drive(engine, start, measure, lambda: State(*engine.vectors()), options, [])
+    return _run(problem, None, start, options, options.tol)
 
 
-def _ride_along(problem: SaddlePoint, loss: Loss, start: State | None, options: Options) -> Outcome:
-    """The published algorithm: every step moves the saddle point and the adjoint."""
-    engine, residuals = Engine(problem, loss, options.threads, options.backend), Residuals(problem)
-
-    def measure(statistics: Array) -> tuple[float, float]:
-        residual = residuals.saddle_point(statistics[:, 0], engine.steps)
-        if residual == np.inf:
-            return residual, residual
-        drives = engine.evaluate(loss)[1:]
-        return residual, residuals.adjoint(statistics[:, 1], engine.steps, *drives)
-
-    return _drive(engine, start, measure, lambda: State(*engine.vectors()), options, [])
-
-
-def _one_after_the_other(
-    problem: SaddlePoint, loss: Loss, start: State | None, options: Options
+def _adjoint_after(
+    saddle: Outcome,
+    problem: SaddlePoint,
+    loss: Loss,
+    wanted: Collection[str],
+    start: State | None,
+    options: Options,
 ) -> Outcome:
-    """The adjoint waits for the saddle point. Its iteration is then linear, and no step is spent
-    on Jacobians that are still changing."""
-    saddle = solve(problem, start, options)
+    """The adjoint at a settled saddle point, where its iteration is linear."""
     assert saddle.steps is not None
-    if saddle.status is Status.NON_FINITE:
-        return saddle
     at = linearize(problem, saddle.state, saddle.steps, loss)
     engine, residuals = Engine(problem, at, options.threads, options.backend), Residuals(problem)
-
-    def measure(statistics: Array) -> tuple[float, float]:
-        drives = at.loss_by_x, at.loss_by_y
-        return saddle.residual, residuals.adjoint(statistics[:, 0], engine.steps, *drives)
+    if start:
+        engine.load(start)
 
     def state() -> State:
         return State(saddle.state.x, saddle.state.y, *engine.vectors())
 
-    warm = dataclasses.replace(saddle.state, X=start.X, Y=start.Y) if start else saddle.state
-    return _drive(engine, warm, measure, state, options, saddle.history)
+    watch = GradientWatch(
+        lambda: parameter_gradients(problem, state(), engine.steps, loss, wanted)[1]
+    )
+
+    def measure(statistics: Array, done: int) -> tuple[float, float]:
+        violation = residuals.adjoint(statistics[:, 0], engine.steps, at.loss_by_x, at.loss_by_y)
+        return saddle.residual, watch.residual(violation, done, options.tol)
+
+    tol = saddle_tol_for_gradient(options.tol)
+    return _drive(engine, measure, state, saddle.state.scales, options, tol, saddle.history)
 
 
 def piggyback(
     problem: SaddlePoint, loss: Loss, wanted: Collection[str], start: State | None, options: Options
 ) -> Outcome:
-    run = _one_after_the_other if _is_accelerated(options) else _ride_along
-    outcome = run(problem, loss, start, options)
+    """Accelerated runs let the adjoint wait: no step is spent on Jacobians that still change."""
+    waits = _is_accelerated(options)
+    tol = saddle_tol_for_gradient(options.tol)
+    outcome = _run(problem, None if waits else loss, start, options, tol)
+    if waits and outcome.status is not Status.NON_FINITE:
+        outcome = _adjoint_after(outcome, problem, loss, wanted, start, options)
     assert outcome.steps is not None
     if outcome.status is Status.NON_FINITE:
         grads = {name: np.full_like(problem.parameters[name], np.nan) for name in wanted}

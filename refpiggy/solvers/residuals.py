@@ -5,9 +5,11 @@ A step moves x by τ times the violation of 0 ∈ ∂g(x) + Kᵀy, and y by σ t
 that should cancel in it. x enters by its spread about its mean, so offsets do not flatter it.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
-from .._arguments import Array
+from .._arguments import Array, Parameters
 from .problem import SaddlePoint
 from .statistics import CHANGE, SQUARES, SUM, norm
 from .steps import Steps, block_sizes, initial_scales
@@ -15,6 +17,8 @@ from .steps import Steps, block_sizes, initial_scales
 _ROUNDING = 8 * np.finfo(np.float64).eps
 # Where y or the spread of x tends to 0, this share of the problem's own scales takes its place.
 _FLOOR = 0.01
+_DRIFT_WEIGHT = 0.02
+_FINEST_ADJOINT = 1e-11
 
 
 class Residuals:
@@ -46,11 +50,18 @@ class Residuals:
             for side, scale in zip((self._primal, self._dual), scales, strict=True)
         )
 
-    def saddle_point(self, statistics: Array, steps: Steps) -> float:
-        forces = self._forces(self.spreads(statistics))
-        return self._largest(
+    def saddle_point(self, statistics: Array, steps: Steps, done: int = 0) -> float:
+        spreads = self.spreads(statistics)
+        forces = self._forces(spreads)
+        # Small violations can still carry an image far, as in inpainting. How far it would get at
+        # its present speed, in as many steps again, guards against stopping on such a slope.
+        speed = np.sqrt(statistics[CHANGE, 0]) - _ROUNDING * np.sqrt(statistics[SQUARES, 0])
+        drift = _DRIFT_WEIGHT * done * speed / spreads[0] if spreads[0] else 0.0
+        violation = self._largest(
             statistics, steps, (norm(forces[self._primal]), norm(forces[self._dual]))
         )
+
+        return max(violation, float(drift))
 
     def adjoint(
         self,
@@ -67,6 +78,25 @@ class Residuals:
         by_x = drive_x + (norm(forces[self._primal]) if drive_y else 0.0)
         by_y = drive_y or max(norm(forces[self._dual]), floor)
         return self._largest(statistics, steps, (by_x, by_y), rounding)
+
+
+class GradientWatch:
+    """A gradient is often a small difference of large terms, so a small adjoint residual does not
+    settle it. This also asks how much it changed over the second half of the steps."""
+
+    def __init__(self, gradient: Callable[[], Parameters]) -> None:
+        self._gradient, self._change = gradient, np.inf
+        self._seen: list[tuple[int, Array]] = []
+
+    def residual(self, violation: float, done: int, tol: float) -> float:
+        is_due = not self._seen or done >= 1.25 * self._seen[-1][0]
+        if is_due and violation <= 100 * tol:
+            now = np.concatenate([part.ravel() for part in self._gradient().values()])
+            self._seen = [each for each in self._seen if 4 * each[0] >= done] + [(done, now)]
+            if earlier := [then for when, then in self._seen if 2 * when <= done]:
+                self._change = relative(norm(now - earlier[-1]), norm(now))
+        # The cap lets a gradient that is zero, and so all noise, pass too.
+        return max(violation, min(self._change / 10, violation * min(1000, tol / _FINEST_ADJOINT)))
 
 
 def relative(size: float, scale: float) -> float:

@@ -1,10 +1,10 @@
-"""Reductions over laid-out vectors, in an order that does not depend on threads or BLAS."""
+"""Passes and reductions over laid-out vectors, in an order that no thread count changes."""
 
 import numpy as np
 
 from .._arguments import Array, Indices
 from .._jit import kernel
-from .._simd import WIDTH, load, load_like, total, zeros
+from .._simd import WIDTH, load, load_like, store, total, zeros
 
 CHANGE, SQUARES, SUM = range(3)
 
@@ -32,6 +32,14 @@ def line_statistics(
                 out[first + i, CHANGE, lane, block] = total(change)
                 out[first + i, SQUARES, lane, block] = total(squares)
                 out[first + i, SUM, lane, block] = total(plain)
+
+
+@kernel
+def overshoot(new: Array, old: Array, factor: float) -> None:
+    """new ← old + factor · (new − old), in one pass, for contiguous arrays of whole vectors."""
+    for at in range(0, new.size, WIDTH):
+        was = load(old, at)
+        store(new, at, was + factor * (load(new, at) - was))
 
 
 @kernel

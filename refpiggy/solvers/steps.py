@@ -9,7 +9,7 @@ from .._arguments import Array, assign, finite_array, positive
 from .problem import SaddlePoint
 
 # A guaranteed rate below this is slower than what balanced steps do in practice.
-_USEFUL_RATE = 0.02
+_USEFUL_RATE = 0.06
 _SAFETY = 0.995
 
 

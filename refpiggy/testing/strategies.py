@@ -11,10 +11,10 @@ from hypothesis.extra.numpy import arrays
 from .._arguments import Array, Parameters, Shape, one_of, positive, whole_number
 from ..functions import Box, GroupBall, GroupNorm, Quadratic
 from ..models import Model
-from ..models.filters import SYMMETRIES, _box, consistent
+from ..models.filters import SYMMETRIES, consistent
 from ..models.tgv import TGV
 from ..models.tv import TV
-from ..operators.builders import GRADIENT_COMPONENTS, HESSIAN_COMPONENTS
+from ..operators.builders import GRADIENT_COMPONENTS, HESSIAN_COMPONENTS, filter_box
 from ..solvers.problem import SaddlePoint
 from ..tasks import Denoising, Inpainting, Task
 
@@ -93,7 +93,7 @@ def filters(
 
     def with_count(n: int) -> Strategy[Parameters]:
         names = _COMPONENTS[order]
-        parts = st.tuples(*(_taps(n, _box(radius, gap)) for gap in names.values()))
+        parts = st.tuples(*(_taps(n, filter_box(radius, gap)) for gap in names.values()))
         return parts.map(lambda taps: consistent(dict(zip(names, taps, strict=True)), symmetry))
 
     return counts.flatmap(with_count) if count is None else with_count(whole_number("count", count))
