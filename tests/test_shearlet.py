@@ -125,7 +125,7 @@ def test_reflection_keeps_the_norm_bound_of_symmetric_filters_tight(shape):
     assert norm <= K.norm_bound() < 1.15 * norm
 
 
-@pytest.mark.parametrize("grid", [(16, 32), (45, 14), (11, 49), (3, 263), (250, 260)])
+@pytest.mark.parametrize("grid", [(16, 32), (45, 14), (11, 49), (3, 263), (168, 200)])
 def test_fourier_bank_matches_numpy_on_any_number_of_threads(grid, rng):
     filters, image = rng.normal(size=(8, *grid)), rng.normal(size=grid)
     filters[2] = 0

@@ -82,6 +82,10 @@ class FilterBank(Model):
         new = _random_filters((whole_number("count", count), *self.filters.shape[1:]), seed)
         return self.replace(filters=np.concatenate([self.filters, size * new]))
 
+    def step_unit(self, name: str) -> float:
+        """The taps hold the weight, so steps must grow and shrink with them."""
+        return 10 * float(np.sqrt(np.mean(self.filters**2))) or 1.0
+
     def operator(self, shape: Shape) -> Operator:
         """The correlations, with outputs ordered [filter, row, column]."""
         return _Responses(self.filters, grid_shape("shape", shape), self.border)

@@ -97,6 +97,10 @@ class Shearlet(Model):
             smoothing=smoothing,
         ).projected()
 
+    def step_unit(self, name: str) -> float:
+        """The taps of P share Σ|P| = 1, so the more there are, the less each may move."""
+        return self.P.size**-0.5 * 4 if name == "P" else 1.0
+
     def operator(self, shape: Shape) -> Operator:
         """The weighted transform, with outputs ordered [band, row, column]."""
         filters = ShearletFilters(self.weights, self.h1, self.P, self.scales)

@@ -1,32 +1,36 @@
 """Periodic correlation of an image with many filters, and its transpose, by FFT."""
 
 import functools
+import itertools
 import math
+import os
+import queue
+import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import scipy.fft
 from numpy.lib.stride_tricks import as_strided
 
-from .._arguments import Array, Indices, Shape
+from .._arguments import Array, Shape
 from .._simd import WIDTH
-from ..threads import map_in_threads
-from .fourier_kernels import ENTRY, Axis, from_spectrum, to_spectrum
+from .fourier_kernels import ENTRY, Axis, Planes, from_spectrum, to_spectrum
 
 # The kernels' cost grows with the prime factors of a length; SciPy's does not.
 _LARGEST_RADIX = 257
 # The bands are summed in this many groups whatever the threads, so that rounding is the same.
 _GROUPS = 4
-_SMALLEST_SHARED_SIZE = 500_000
+_SMALLEST_SHARED_SIZE = 200_000
 _NO_FILTERS = np.zeros((0, 0, 0, ENTRY))
-_ALONE = np.array([[0, -1]])
+_ALONE, _BOTH = np.array([[0, -1]]), np.array([[0, 1]])
 
 
 def _radices(length: int) -> list[int]:
     """Factors of `length`; the last one is what remains above the largest radix."""
     radices = []
-    for radix in (4, 2, *range(3, _LARGEST_RADIX + 1, 2)):
+    for radix in (8, 4, 2, *range(3, _LARGEST_RADIX + 1, 2)):
         while length % radix == 0:
             radices.append(radix)
             length //= radix
@@ -37,7 +41,7 @@ def _radices(length: int) -> list[int]:
 def _axis(length: int) -> Axis:
     angles = -2 * np.pi * np.fft.fftfreq(length)
     roots = np.column_stack([np.cos(angles), np.sin(angles)])
-    return Axis(np.array(_radices(length), dtype=np.int64), roots)
+    return np.array(_radices(length), dtype=np.int64), roots
 
 
 def _aligned(*shape: int) -> Array:
@@ -47,12 +51,20 @@ def _aligned(*shape: int) -> Array:
     return buffer[skip : skip - WIDTH].reshape(shape)
 
 
-def _located(planes: Array, pairs: Indices) -> tuple[Array, int, Shape, Indices]:
+def _located(planes: Array) -> Planes:
     """A stack whose rows are contiguous, in the kernels' terms."""
-    between, pitch, _ = (stride // 8 for stride in planes.strides)
     count, rows, columns = planes.shape
+    if planes.flags.c_contiguous:
+        return planes.reshape(-1), rows * columns, columns, rows, columns
+    between, pitch = planes.strides[0] // 8, planes.strides[1] // 8
     flat = as_strided(planes, ((count - 1) * between + (rows - 1) * pitch + columns,), (8,))
-    return flat, pitch, (rows, columns), np.where(pairs < 0, -1, pairs * between)
+    return flat, between, pitch, rows, columns
+
+
+@functools.cache
+def _helpers(process: int) -> ThreadPoolExecutor:
+    """Starting a thread would take as long as a product. A forked process needs its own."""
+    return ThreadPoolExecutor(thread_name_prefix="refpiggy-fourier")
 
 
 class FourierBank:
@@ -72,13 +84,14 @@ class FourierBank:
         self._axes = _axis(self.grid[0]), _axis(self.grid[1])
         self._strips = tuple(-(-length // WIDTH) for length in self.grid)
         self._pairs = np.append(self._used, [-1] * (len(self._used) % 2)).astype(int).reshape(-1, 2)
-        cuts = np.linspace(0, len(self._pairs), min(_GROUPS, len(self._pairs)) + 1).astype(int)
-        self._groups = [slice(*cuts[k : k + 2]) for k in range(len(cuts) - 1)]
-        self._spectra, scratch = self._new_spectra(len(self._pairs)), self._scratch()
-        signs = np.array([1, -1])[:, None, None] / math.prod(self.grid)
+        self._spectra, self._local = self._new_spectra(len(self._pairs)), threading.local()
+        count = min(_GROUPS, len(self._pairs)) if self._spectra.size >= _SMALLEST_SHARED_SIZE else 1
+        cuts = itertools.pairwise(len(self._pairs) * k // count for k in range(count + 1))
+        self._groups = [(self._pairs[a:b], self._spectra[a:b]) for a, b in cuts]
+        signs, scratch = np.array([1, -1])[:, None, None] / math.prod(self.grid), self._scratch()
         for pair, spectrum in zip(self._pairs, self._spectra, strict=True):
-            where = _located(filters[pair] * signs, np.array([[0, 1 if pair[1] >= 0 else -1]]))
-            to_spectrum(*where, _NO_FILTERS, spectrum, self._axes, scratch)
+            both, named = _located(filters[pair] * signs), _BOTH if pair[1] >= 0 else _ALONE
+            to_spectrum(both, named, _NO_FILTERS, spectrum, self._axes, scratch)
 
     def _new_spectra(self, count: int) -> Array:
         return _aligned(count, self._strips[0], self.grid[1], ENTRY)
@@ -90,17 +103,31 @@ class FourierBank:
         plane[:, self.grid[0] :] = strip[self.grid[1] :] = 0
         return plane, strip, _aligned(_LARGEST_RADIX + 1, ENTRY)
 
-    def _each_group(self, work: Callable[[int, Any], None], scratch: Any, threads: int) -> None:
-        """Call `work(group, scratch)`; each thread has its own scratch."""
-        count = len(self._groups)
-        shares = min(threads, count) if self._spectra.size >= _SMALLEST_SHARED_SIZE else 1
+    def _workspace(self, threads: int) -> tuple[Array, list[Any]]:
+        """A spectrum for each group and scratch for each thread, kept for the calling thread."""
+        kept, shares = vars(self._local), min(threads, len(self._groups))
+        if shares not in kept:
+            scratch = [self._scratch() for _ in range(shares)]
+            kept[shares] = self._new_spectra(len(self._groups)), scratch
+        return kept[shares]
 
-        def run(share: int) -> None:
-            own = self._scratch() if share else scratch
-            for group in range(share, count, shares):
+    def _each_group(self, work: Callable[[int, Any], None], scratch: list[Any]) -> None:
+        """Call `work(group, scratch)` for all groups, on one thread for each scratch."""
+        waiting = queue.SimpleQueue[int | None]()
+        for group in (*range(len(self._groups)), *[None] * len(scratch)):
+            waiting.put(group)
+
+        def run(own: Any) -> None:
+            while (group := waiting.get()) is not None:
                 work(group, own)
 
-        map_in_threads(run, range(shares), shares)
+        helping = [_helpers(os.getpid()).submit(run, own) for own in scratch[1:]]
+        try:
+            run(scratch[0])
+        finally:
+            for helper in helping:
+                if not helper.cancel():  # one that has not started is no longer needed
+                    helper.result()
 
     def correlate(self, image: Array, bands: Array, gain: float, add: bool, threads: int) -> None:
         """bands[i][n] (+)= gain · Σ_m filters[i][m] image[n + m]"""
@@ -116,33 +143,27 @@ class FourierBank:
         return self._transpose(bands, float(gain), threads)
 
     def _correlate(self, image: Array, bands: Array, gain: float, add: bool, threads: int) -> None:
-        spectrum, scratch = self._new_spectra(1)[0], self._scratch()
-        to_spectrum(*_located(image[None], _ALONE), _NO_FILTERS, spectrum, self._axes, scratch)
-        flat, pitch, shape, pairs = _located(bands, self._pairs)
+        (spectra, scratch), stack = self._workspace(threads), _located(bands)
+        to_spectrum(_located(image[None]), _ALONE, _NO_FILTERS, spectra[0], self._axes, scratch[0])
 
         def work(group: int, own: Any) -> None:
-            part = self._groups[group]
-            chosen = pairs[part], self._spectra[part]
-            from_spectrum(flat, pitch, shape, *chosen, spectrum, self._axes, own, gain, add)
+            from_spectrum(stack, *self._groups[group], spectra[0], self._axes, own, gain, add)
 
-        self._each_group(work, scratch, threads)
+        self._each_group(work, scratch)
 
     def _transpose(self, bands: Array, gain: float, threads: int) -> Array:
-        sums, scratch = self._new_spectra(len(self._groups)), self._scratch()
-        flat, pitch, shape, pairs = _located(bands, self._pairs)
+        (sums, scratch), stack = self._workspace(threads), _located(bands)
 
         def work(group: int, own: Any) -> None:
-            part = self._groups[group]
-            chosen = pairs[part], self._spectra[part]
-            to_spectrum(flat, pitch, shape, *chosen, sums[group], self._axes, own)
+            to_spectrum(stack, *self._groups[group], sums[group], self._axes, own)
 
-        self._each_group(work, scratch, threads)
-        for other in sums[1:]:
-            sums[0] += other
-        image = np.empty(self.grid)
-        where = image.reshape(-1), self.grid[1], self.grid, _ALONE
-        from_spectrum(*where, _NO_FILTERS, sums[0], self._axes, scratch, gain, False)
-        return image
+        self._each_group(work, scratch)
+        for group in range(1, len(sums)):
+            np.add(sums[0], sums[group], out=sums[0])
+        image = np.empty((1, *self.grid))
+        chosen = _ALONE, _NO_FILTERS, sums[0]
+        from_spectrum(_located(image), *chosen, self._axes, scratch[0], gain, False)
+        return image[0]
 
 
 class _SciPyBank(FourierBank):

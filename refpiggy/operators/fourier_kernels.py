@@ -9,7 +9,7 @@ frequency they are rows, in the order that an in-place transform leaves. With F 
 F and Fᵀ are computed, and no reordering is ever needed.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -18,15 +18,16 @@ from numba.extending import intrinsic, overload
 
 from .._arguments import Array, Indices
 from .._jit import inlined, kernel
-from .._simd import WIDTH, Vector, load, store, zeros
+from .._simd import WIDTH, Vector, load, prefetch, store, zeros
 
 ENTRY = 2 * WIDTH
 Complex = tuple[Vector, Vector]
-
-
-class Axis(NamedTuple):
-    radices: Indices  # their product is the length
-    roots: Array  # (length, 2): the parts of exp(−2πi k / length)
+# The radices, whose product is the length, and the two parts of exp(−2πi k / length) for each k.
+Axis = tuple[Indices, Array]
+# A flat array, the distances in it between planes and between rows, and a plane's shape.
+Planes = tuple[Array, int, int, int, int]
+_ROOT_HALF = 0.5**0.5
+_AHEAD = 2  # rows of a band lie far apart, where the CPU does not foresee them
 
 
 def _transpose_tile(source: Array, at: int, target: Array, to: int) -> None:
@@ -100,7 +101,37 @@ def _times(a: Complex, b: Any) -> Complex:
 
 @inlined
 def _turned(z: Complex, roots: Array, k: int) -> Complex:
-    return _times(z, (roots[k, 0], roots[k, 1])) if k else z
+    return _times(z, (roots[k, 0], roots[k, 1]))
+
+
+@inlined
+def _take(data: Array, at: int, gap: int, t: int, roots: Array, turn: int) -> Complex:
+    z = _get(data, at + t * gap)
+    return _turned(z, roots, t * turn) if t and turn else z
+
+
+@inlined
+def _give(data: Array, at: int, gap: int, t: int, roots: Array, turn: int, z: Complex) -> None:
+    _put(data, at + t * gap, _turned(z, roots, t * turn) if t and turn else z)
+
+
+@inlined
+def _dft_4(a: Complex, b: Complex, c: Complex, d: Complex) -> tuple[Complex, ...]:
+    (a, c), (b, d) = _plus_minus(a, c), _plus_minus(b, d)
+    (a, c), (b, d) = _plus_minus(a, b), _minus_plus_i(c, d)
+    return a, b, c, d
+
+
+@inlined
+def _take_dft_4(
+    data: Array, at: int, gap: int, first: int, step: int, roots: Array, turn: int
+) -> tuple[Complex, ...]:
+    return _dft_4(
+        _take(data, at, gap, first, roots, turn),
+        _take(data, at, gap, first + step, roots, turn),
+        _take(data, at, gap, first + 2 * step, roots, turn),
+        _take(data, at, gap, first + 3 * step, roots, turn),
+    )
 
 
 # Each butterfly is a DFT of entries `gap` apart. Entry t is turned by root t · before on the way
@@ -109,27 +140,29 @@ def _turned(z: Complex, roots: Array, k: int) -> Complex:
 
 @inlined
 def _butterfly_2(data: Array, at: int, gap: int, roots: Array, before: int, after: int) -> None:
-    a, b = _plus_minus(_get(data, at), _turned(_get(data, at + gap), roots, before))
+    a, b = _plus_minus(_get(data, at), _take(data, at, gap, 1, roots, before))
     _put(data, at, a)
-    _put(data, at + gap, _turned(b, roots, after))
+    _give(data, at, gap, 1, roots, after, b)
 
 
 @inlined
 def _butterfly_4(data: Array, at: int, gap: int, roots: Array, before: int, after: int) -> None:
-    a, b = _get(data, at), _get(data, at + gap)
-    c, d = _get(data, at + 2 * gap), _get(data, at + 3 * gap)
-    if before:
-        b, c = _turned(b, roots, before), _turned(c, roots, 2 * before)
-        d = _turned(d, roots, 3 * before)
-    (a, c), (b, d) = _plus_minus(a, c), _plus_minus(b, d)
-    (a, c), (b, d) = _plus_minus(a, b), _minus_plus_i(c, d)
-    if after:
-        b, c = _turned(b, roots, after), _turned(c, roots, 2 * after)
-        d = _turned(d, roots, 3 * after)
-    _put(data, at, a)
-    _put(data, at + gap, b)
-    _put(data, at + 2 * gap, c)
-    _put(data, at + 3 * gap, d)
+    outputs = _take_dft_4(data, at, gap, 0, 1, roots, before)
+    for t in range(4):
+        _give(data, at, gap, t, roots, after, outputs[t])
+
+
+@inlined
+def _butterfly_8(data: Array, at: int, gap: int, roots: Array, before: int, after: int) -> None:
+    even = _take_dft_4(data, at, gap, 0, 2, roots, before)
+    odd = _take_dft_4(data, at, gap, 1, 2, roots, before)
+    for t in range(4):
+        z = odd[t]
+        if t % 2:
+            z = _ROOT_HALF * (z[0] + z[1]), _ROOT_HALF * (z[1] - z[0])
+        low, high = _plus_minus(even[t], z) if t < 2 else _minus_plus_i(even[t], z)
+        _give(data, at, gap, t, roots, after, low)
+        _give(data, at, gap, t + 4, roots, after, high)
 
 
 @inlined
@@ -139,8 +172,8 @@ def _butterfly_odd(
     first = total = _get(data, at)
     half, unit = radix // 2 + 1, len(roots) // radix
     for t in range(1, half):
-        low = _turned(_get(data, at + t * gap), roots, t * before)
-        high = _turned(_get(data, at + (radix - t) * gap), roots, (radix - t) * before)
+        low = _take(data, at, gap, t, roots, before)
+        high = _take(data, at, gap, radix - t, roots, before)
         even, odd = _plus_minus(low, high)
         _put(spare, 2 * t * ENTRY, even)
         _put(spare, (2 * t + 1) * ENTRY, odd)
@@ -155,8 +188,8 @@ def _butterfly_odd(
             cosines = cosines[0] + cosine * even[0], cosines[1] + cosine * even[1]
             sines = sines[0] + sine * odd[0], sines[1] + sine * odd[1]
         low, high = _minus_plus_i(cosines, sines)
-        _put(data, at + k * gap, _turned(low, roots, k * after))
-        _put(data, at + (radix - k) * gap, _turned(high, roots, (radix - k) * after))
+        _give(data, at, gap, k, roots, after, low)
+        _give(data, at, gap, radix - k, roots, after, high)
 
 
 @kernel
@@ -174,7 +207,9 @@ def _transform(data: Array, start: Any, axis: Axis, transposed: bool, spare: Arr
             before, after = (j * unit, 0) if transposed else (0, j * unit)
             at = start + j * ENTRY
             while at < end:
-                if radix == 4:
+                if radix == 8:
+                    _butterfly_8(data, at, gap, roots, before, after)
+                elif radix == 4:
                     _butterfly_4(data, at, gap, roots, before, after)
                 elif radix == 2:
                     _butterfly_2(data, at, gap, roots, before, after)
@@ -187,16 +222,13 @@ def _transform(data: Array, start: Any, axis: Axis, transposed: bool, spare: Arr
                 at += block * ENTRY
 
 
-# In the two kernels below, the real planes have `shape` and lie in the flat array `planes`, with
-# rows `pitch` apart. A row of `pairs` gives the starts of two of them; −1 stands for none.
+# In the two kernels below, a row of `pairs` names two real planes; −1 stands for none.
 # `filters` holds one spectrum a pair, or is empty. `scratch` is (plane, strip, spare).
 
 
 @kernel
 def to_spectrum(
-    planes: Array,
-    pitch: int,
-    shape: tuple[int, int],
+    stack: Planes,
     pairs: Indices,
     filters: Array,
     spectrum: Array,
@@ -204,19 +236,21 @@ def to_spectrum(
     scratch: tuple[Array, Array, Array],
 ) -> None:
     """spectrum = Σ_p filters[p] · F(first plane − i · second plane), planes filled up with 0."""
-    plane, strip, spare = scratch
+    (planes, between, pitch, rows, columns), (plane, strip, spare) = stack, scratch
     height, width = plane.shape[1] * ENTRY, spectrum.shape[1] * ENTRY
-    whole, used = shape[1] // WIDTH, -(-shape[1] // WIDTH)
+    whole, used = columns // WIDTH, -(-columns // WIDTH)
     for p in range(len(pairs)):
         plane[whole:] = 0
-        plane[:whole, shape[0] :] = 0
-        for i in range(shape[0]):
-            first, second = pairs[p, 0] + i * pitch, pairs[p, 1] + i * pitch
+        plane[:whole, rows:] = 0
+        for i in range(rows):
+            first, second = pairs[p, 0] * between + i * pitch, pairs[p, 1] * between + i * pitch
             paired = pairs[p, 1] >= 0
             for s in range(whole):
                 other = 0 - load(planes, second + s * WIDTH) if paired else zeros(WIDTH)
+                prefetch(other, planes, first + s * WIDTH + _AHEAD * pitch)
+                prefetch(other, planes, second + s * WIDTH + _AHEAD * pitch)
                 _put(plane, s * height + i * ENTRY, (load(planes, first + s * WIDTH), other))
-            for j in range(whole * WIDTH, shape[1]):
+            for j in range(whole * WIDTH, columns):
                 plane[whole, i, j % WIDTH] = planes[first + j]
                 plane[whole, i, WIDTH + j % WIDTH] = -planes[second + j] if paired else 0.0
         for s in range(used):
@@ -236,9 +270,7 @@ def to_spectrum(
 
 @kernel
 def from_spectrum(
-    planes: Array,
-    pitch: int,
-    shape: tuple[int, int],
+    stack: Planes,
     pairs: Indices,
     filters: Array,
     spectrum: Array,
@@ -248,9 +280,9 @@ def from_spectrum(
     add: bool,
 ) -> None:
     """first plane + i · second plane (+)= gain · Fᵀ(filters[p] · conj spectrum), cropped."""
-    plane, strip, spare = scratch
+    (planes, between, pitch, rows, columns), (plane, strip, spare) = stack, scratch
     height, width = plane.shape[1] * ENTRY, spectrum.shape[1] * ENTRY
-    whole, used = shape[1] // WIDTH, -(-shape[1] // WIDTH)
+    whole, used = columns // WIDTH, -(-columns // WIDTH)
     for p in range(len(pairs)):
         for r in range(len(spectrum)):
             for at in range(0, width, ENTRY):
@@ -266,12 +298,13 @@ def from_spectrum(
                 _transpose_tile(strip, at + WIDTH, plane, to + WIDTH)
         for s in range(used):
             _transform(plane, s * height, axes[0], True, spare)
-        for i in range(shape[0]):
+        for i in range(rows):
             for part in range(2 if pairs[p, 1] >= 0 else 1):
-                row = pairs[p, part] + i * pitch
+                row = pairs[p, part] * between + i * pitch
                 for s in range(whole):
                     values, to = load(plane, s * height + i * ENTRY + part * WIDTH), row + s * WIDTH
+                    prefetch(values, planes, to + _AHEAD * pitch)
                     store(planes, to, values + load(planes, to) if add else values)
-                for j in range(whole * WIDTH, shape[1]):
+                for j in range(whole * WIDTH, columns):
                     value = plane[whole, i, part * WIDTH + j % WIDTH]
                     planes[row + j] = value + planes[row + j] if add else value

@@ -33,7 +33,10 @@ def _excess(filters: Array) -> Array:
     flips = np.concatenate([filters[:, ::a, ::b] for a in (1, -1) for b in (1, -1)])
     flips = flips.reshape(len(flips), -1)
     shares = np.repeat([0.75, -0.25, -0.25, -0.25], len(filters))
-    squares, basis = scipy.linalg.eigh(flips @ flips.T)
+    # Flips f and g overlap as flip 0 does with flip f xor g.
+    overlaps = np.split(flips @ flips[: len(filters)].T, 4)
+    gram = np.block([[overlaps[f ^ g] for g in range(4)] for f in range(4)])
+    squares, basis = scipy.linalg.eigh(gram)
     kept = squares > _NEGLIGIBLE * squares[-1]
     lengths, basis = np.sqrt(squares[kept]), basis[:, kept]
     values, vectors = scipy.linalg.eigh((basis * lengths).T * shares @ (basis * lengths))
