@@ -38,7 +38,7 @@ def _quadratic(rng: np.random.Generator) -> Known:
     grads = {"K": np.outer(rest, x) - np.outer(y, w), "z": a * w, "a": w @ (z - x), "b": -rest @ y}
     g, f_star = Quadratic(z, a).named(center="z", weight="a"), Quadratic(0.0, b).named(weight="b")
     arguments = rp.SaddlePoint(K, g, f_star), lambda x, y: (by_x @ x + by_y @ y, by_x, by_y)
-    return Known("a quadratic with a loss on x and y", arguments, by_x @ x + by_y @ y, grads)
+    return Known("a quadratic with a loss on x and y", arguments, float(by_x @ x + by_y @ y), grads)
 
 
 def _soft_threshold(rng: np.random.Generator) -> Known:

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 import refpiggy as rp
 
-from ..examples import TASKS, Example, distance, example, as_far_as_it_gets
+from ..examples import TASKS, Example, as_far_as_it_gets, distance, example
 from ..findings import Finding, at_least, at_most, output_path
 
 _FACTOR = 10

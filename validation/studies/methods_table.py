@@ -13,9 +13,9 @@ from ..examples import (
     METHODS,
     TASKS,
     Example,
+    as_far_as_it_gets,
     distance,
     example,
-    as_far_as_it_gets,
     tasks_without_example,
 )
 from ..findings import Finding, at_most, output_path
@@ -55,7 +55,7 @@ def run(quick: bool) -> Iterator[Finding]:
     rows, failures = [], []
     for index, model in enumerate(sorted(rp.MODELS)):
         tasks = [list(TASKS)[index % len(TASKS)]] if quick else list(TASKS)
-        table = []
+        table: list[tuple[tuple[str, str], float]] = []
         for seed, task in enumerate(tasks, index):
             shape = _SHAPES[seed % 2]
             case = example(model, task, shape, 0.1 if quick else _SMOOTHING, seed)
