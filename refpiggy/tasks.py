@@ -16,6 +16,7 @@ from ._arguments import (
     grid_shape,
     one_of,
     require_finite,
+    whole_number,
 )
 from .functions import L1, Box, Function, Poisson, Quadratic
 from .images import as_image, as_intensities, channels_back, channels_first
@@ -200,8 +201,8 @@ class Deblurring(_ImageTask):
 class LinearInverse(Task):
     """G(u) = ½‖operator u − data‖² for any sparse matrix, on images of `image_shape` (M, N).
 
-    The operator takes pixels in row-major order. With a `channel_axis`, that axis of `data` holds
-    the channels, and the operator acts on each.
+    The operator takes pixels in row-major order. With a `channel_axis`, the first or the last,
+    that axis of `data` and of the image holds the channels, and the operator acts on each.
     """
 
     operator: Any
@@ -209,14 +210,20 @@ class LinearInverse(Task):
     image_shape: Shape
 
     def __post_init__(self) -> None:
-        operator, grid = as_operator(self.operator), grid_shape("image_shape", self.image_shape)
+        operator = as_operator(self.operator, name="operator")
+        grid = grid_shape("image_shape", self.image_shape)
         geometry = Field((grid,)), Field.flat(operator.shape[1])
         if operator.parameters or len(operator.codomain) > 1 or operator.domain[0] not in geometry:
             operator = Matrix(operator.tocsr())
         data = as_intensities("data", self.data)
         require_finite("data", data)
+        if data.size == 0 or data.ndim < 1 + (self.channel_axis is not None):
+            raise ValueError(f"data has shape {data.shape}, so it holds no vector for each channel")
         if self.channel_axis is not None:
-            one_of("channel_axis", self.channel_axis, (0, -1))
+            axis = whole_number("channel_axis", self.channel_axis, minimum=-data.ndim)
+            one_of("channel_axis", axis, (0, -1, -data.ndim, data.ndim - 1))
+            assign(self, channel_axis=-1 if axis % data.ndim else 0)
+        data.flags.writeable = False
         assign(self, operator=operator, data=data, image_shape=grid)
         if operator.shape != (expected := (self._stack[0].size, grid[0] * grid[1])):
             raise ValueError(

@@ -105,7 +105,10 @@ class FourierBank:
 
     def _workspace(self, threads: int) -> tuple[Array, list[Any]]:
         """A spectrum for each group and scratch for each thread, kept for the calling thread."""
-        kept, shares = vars(self._local), min(threads, len(self._groups))
+        kept, shares = (
+            vars(self._local).setdefault("by_threads", {}),
+            min(threads, len(self._groups)),
+        )
         if shares not in kept:
             scratch = [self._scratch() for _ in range(shares)]
             kept[shares] = self._new_spectra(len(self._groups)), scratch
