@@ -3,6 +3,8 @@
 Each `check_*` call applies a whole family, and raises `BrokenLaws` with small counter-examples.
 """
 
+from .discretization_laws import check_discretization
+from .gradient_laws import check_gradient
 from .laws import BrokenLaws, CounterExample
 from .operator_laws import check_operator
 from .prox_laws import check_prox
@@ -23,6 +25,8 @@ __all__ = [
     "BrokenLaws",
     "CounterExample",
     "Problem",
+    "check_discretization",
+    "check_gradient",
     "check_operator",
     "check_prox",
     "filters",

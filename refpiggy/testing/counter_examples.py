@@ -4,12 +4,15 @@ Dense random arrays reach every entry of a subject in one example, but Hypothesi
 their shape and seed. Their entries are simplified here.
 """
 
+import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from .._arguments import Array
+from ..models import Model
+from ..tasks import Task
 
 Case = dict[str, Any]
 _MOST_LISTED = 6
@@ -53,6 +56,10 @@ def _rounded(array: Array) -> Iterator[Array]:
 
 
 def shown(name: str, value: Any) -> str:
+    if isinstance(value, Model | Task):  # their own repr leaves arrays out
+        fields = [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
+        lines = [shown(f"{name}.{key}", part) for key, part in fields if part is not None]
+        return "\n".join([f"{name} = {type(value).__name__}", *lines])
     if not isinstance(value, np.ndarray):
         return f"{name} = {value!r}"
     positions = np.argwhere(value)
