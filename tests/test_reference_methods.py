@@ -56,7 +56,7 @@ def small_denoising(smoothing=0.05):
         ("dense", "tgv_denoise", 1e-9),
         ("dense", "tv_denoise_nonsmooth", 1e-5),
         ("unrolled", "tv_denoise_wide", 1e-6),
-        ("finite-difference", "tv_denoise_nonsmooth", 1e-5),
+        ("finite-difference", "tv_denoise_wide", 1e-5),
     ],
 )
 def test_reference_files_are_met(method, name, limit):
@@ -200,7 +200,7 @@ def test_finite_differences_know_their_error(tol):
     arguments = small_denoising()
     result = rp.gradient(*arguments, method="finite-difference", wrt=["xi", "weight"], tol=tol)
     reference = rp.gradient(*arguments, method="dense", wrt=["xi", "weight"])
-    assert relative_error(result.grads, reference.grads) <= result.outcomes[0].error < tol**0.5
+    assert relative_error(result.grads, reference.grads) <= result.error < tol**0.5
 
 
 def test_finite_differences_count_a_kink_as_error():
@@ -208,7 +208,7 @@ def test_finite_differences_count_a_kink_as_error():
     arguments = rp.TV.forward(1.5), rp.Denoising(step), step
     result = rp.gradient(*arguments, method="finite-difference", wrt="weight")
     assert result.grads["weight"] == pytest.approx(1 / 12, rel=1e-3)
-    assert result.outcomes[0].error > 0.9
+    assert result.error > 0.9
 
 
 def test_finite_differences_are_one_sided_at_a_weight_of_zero():

@@ -28,7 +28,8 @@ def run(
             f"limit is {MOST_ENTRIES:,} entries. Name fewer parameters in wrt, or test a few "
             "directions with refpiggy.directional_derivative."
         )
-    landscape, doubts = directional.Landscape(sample, problem, start, options), dict.fromkeys(grads, 0.0)
+    landscape = directional.Landscape(sample, problem, start, options)
+    doubts = dict.fromkeys(grads, 0.0)
     for name, part in grads.items():
         for index in np.ndindex(part.shape):
             unit = np.zeros(part.shape)

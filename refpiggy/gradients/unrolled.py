@@ -17,14 +17,14 @@ from ..memory import require_memory
 from ..operators.base import add_gradients
 from ..solvers.losses import Loss
 from ..solvers.outcome import Options, Outcome, Status
-from ..solvers.piggyback import piggyback, solve, status_of
+from ..solvers.piggyback import piggyback, saddle_tol_for_gradient, solve, status_of
 from ..solvers.problem import SaddlePoint, State
 from ..solvers.statistics import norm
 from ..solvers.steps import choose_steps
 from ..threads import raise_if_cancelled
 from .samples import Sample
 
-DEFAULT_TOL = 1e-6
+DEFAULT_TOL = 1e-4
 
 _CHECKPOINTS_PER_LEVEL = 16
 _TAPE_BYTES = 16_000_000
@@ -169,7 +169,9 @@ def _unroll(
     return dataclasses.replace(
         forward,
         state=state,
-        status=status_of(forward.residual, residual, options.tol),
+        status=status_of(
+            forward.residual, residual, options.tol, saddle_tol_for_gradient(options.tol)
+        ),
         adjoint_residual=residual,
         loss=value,
         grads={name: total[name] for name in wanted},
@@ -184,9 +186,11 @@ def run(
     options: Options,
 ) -> Outcome:
     start = State(start.x, start.y, scales=start.scales) if start else problem.cold_start()
-    quiet, scales = dataclasses.replace(options, callback=None, every=None), start.scales
+    quiet = dataclasses.replace(options, callback=None, every=None, spare_work=0.0)
+    scales = start.scales
     if not (options.iterations or options.steps):
-        scales = solve(problem, start, quiet).state.scales  # tuned steps make k much smaller
+        tuning = dataclasses.replace(quiet, tol=saddle_tol_for_gradient(options.tol))
+        scales = solve(problem, start, tuning).state.scales  # tuned steps make k much smaller
     steps = (options.steps or choose_steps(problem, scales)).by_block(problem)
     options = dataclasses.replace(options, steps=steps)
     if options.iterations:
