@@ -18,7 +18,7 @@ from ..solvers.outcome import NotConverged, Options
 from ..solvers.problem import SaddlePoint, State
 
 _ERROR_MARGIN = 10  # a gradient's true error stays within this many times its estimate
-_PIGGYBACK_TOL = 1e-10
+_PIGGYBACK_TOL = 1e-7
 
 
 def norm(array: Any) -> float:
