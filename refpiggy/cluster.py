@@ -17,6 +17,7 @@ def connect(address: str, timeout: float = 10.0) -> Iterator[Any]:
     """A `distributed.Client` of the scheduler at `address`, such as tcp://head-node:8786."""
     try:
         from distributed import Client
+        from distributed.comm import CommClosedError
     except ImportError:
         raise RuntimeError(
             'a cluster needs Dask; install it with: pip install "refpiggy[dask]"'
@@ -32,8 +33,17 @@ def connect(address: str, timeout: float = 10.0) -> Iterator[Any]:
     except ValueError as error:
         raise ValueError(f"{address!r} is not an address like tcp://host:8786: {error}") from None
     with client:
-        require_same_version(client)
-        yield client
+        try:
+            require_same_version(client)
+            yield client
+        except Exception as error:
+            if client.status == "running" and not isinstance(error, CommClosedError):
+                raise
+            # Closing the client would log the traceback of its attempt to reconnect.
+            logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
+            raise ConnectionError(
+                f"lost the Dask scheduler at {address}; repeat the command to resume"
+            ) from error
 
 
 def require_same_version(client: Any) -> None:

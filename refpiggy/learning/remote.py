@@ -1,17 +1,19 @@
 """Samples on a Dask cluster.
 
-Each worker thread holds a shard, whose warm starts change in place. Dask cannot recompute those,
-so the client keeps a copy from time to time and a log of the steps since. After a loss it deals
-out the copy again and replays the log, which restores every bit.
+Each worker holds one shard and runs it on its threads, since every task costs the scheduler
+milliseconds. A shard's warm starts change in place. Dask cannot recompute those, so the client
+keeps a copy from time to time and a log of the steps since. After a loss it deals out the copy
+again and replays the log, which restores every bit.
 """
 
 import asyncio
 import copy
 import itertools
 import logging
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import CancelledError, wait
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._arguments import Array, Parameters
 from ..cluster import POLL_SECONDS, worker_threads
@@ -60,11 +62,6 @@ def _work(shard: _Shard, calls: int, method: str, *arguments: Any) -> tuple[Any,
         shard.calls += 1
 
 
-class _Home(NamedTuple):
-    worker: str
-    shard: Any
-
-
 class ClusterSamples:
     """`Samples` on the workers of a `distributed.Client`."""
 
@@ -75,8 +72,9 @@ class ClusterSamples:
             raise TypeError(f"client must be a dask.distributed.Client, got {client!r}")
         self.pairs, self.loss, self.client = pairs, loss, client
         self._workers: dict[str, int] = {}
-        self._homes: list[_Home] = []
-        self._calls: list[int] = []
+        self._owners: dict[int, str] = {}
+        self._shards: dict[str, Any] = {}
+        self._calls: dict[str, int] = {}
         self._copy: WarmStarts = {}
         self._log: list[tuple[Any, ...]] = []
         self._pace = Pace(_COPY_SECONDS)
@@ -106,21 +104,21 @@ class ClusterSamples:
     def restart(self, states: WarmStarts) -> None:
         self._copy, self._log = dict(states), []
         if states:
-            self._homes = []
-        elif self._homes:
+            self._shards = {}
+        elif self._shards:
             self._call("forget", list(self.pairs))
 
     def _follow_workers(self) -> None:
         """Workers that have joined get their share when there is nothing to replay."""
         if not self._log and self.client.nthreads() != self._workers:
-            self._homes = []
+            self._shards = {}
 
     def _call(self, method: str, batch: Sequence[int], *arguments: Any) -> list[Any]:
         from distributed import KilledWorker
 
         for _ in range(_ATTEMPTS):
             try:
-                if not self._homes:
+                if not self._shards:
                     self._deal()
                     for step in self._log:
                         self._on_shards("gradients", *step)
@@ -128,44 +126,44 @@ class ClusterSamples:
             except (_ShardLost, KilledWorker, CancelledError):
                 raise_if_cancelled()
                 logging.getLogger("refpiggy").warning("A Dask worker was lost; redoing its work.")
-                self._homes = []
+                self._shards = {}
         raise RuntimeError(
             f"Dask workers were lost {_ATTEMPTS} times in a row; they may be out of memory"
         )
 
     def _deal(self) -> None:
-        self._workers = worker_threads(self.client)
+        """Each thread of the cluster gets a sample in turn."""
+        self._workers, self._shards = worker_threads(self.client), {}
         rounds = range(max(self._workers.values()))
         slots = [worker for n in rounds for worker, count in self._workers.items() if n < count]
-        count, self._homes = min(len(slots), len(self.pairs)), []
-        turns = list(itertools.islice(_next_slot, count))
-        for index, turn in enumerate(turns):
-            shard = _Shard(
-                {k: v for k, v in self.pairs.items() if k % count == index}, self.loss, 1
-            )
-            shard.restart({k: state for k, state in self._copy.items() if k in shard.pairs})
-            worker = slots[turn % len(slots)]
+        turns = list(itertools.islice(_next_slot, len(self.pairs)))
+        self._owners = {k: slots[t % len(slots)] for k, t in zip(self.pairs, turns, strict=True)}
+        for worker, share in self._shares(list(self.pairs)).items():
+            threads = min(self._workers[worker], len(share))
+            shard = _Shard({k: self.pairs[k] for k in share}, self.loss, threads)
+            shard.restart({k: self._copy[k] for k in share if k in self._copy})
             try:
                 sent = self.client.scatter(shard, workers=[worker], hash=False, direct=False)
             except (OSError, KeyError) as error:
                 raise _ShardLost from error
-            self._homes.append(_Home(worker, self._submit(worker, _settle, sent)))
-        self._calls = [0] * count
+            self._shards[worker] = self._submit(worker, _settle, sent)
+        self._calls = dict.fromkeys(self._shards, 0)
+
+    def _shares(self, batch: Sequence[int]) -> dict[str, list[int]]:
+        shares = defaultdict(list)
+        for k in batch:
+            shares[self._owners[k]].append(k)
+        return shares
 
     def _submit(self, worker: str, *call: Any) -> Any:
         return self.client.submit(*call, workers=[worker], pure=False)
 
     def _on_shards(self, method: str, batch: Sequence[int], *arguments: Any) -> list[Any]:
-        shares: dict[int, list[int]] = {}
-        for k in batch:
-            shares.setdefault(k % len(self._homes), []).append(k)
-        futures = []
-        for index, share in shares.items():
-            worker, shard = self._homes[index]
-            futures.append(
-                self._submit(worker, _work, shard, self._calls[index], method, share, *arguments)
-            )
-            self._calls[index] += 1
+        shares, futures = self._shares(batch), []
+        for worker, share in shares.items():
+            call = self._shards[worker], self._calls[worker], method, share, *arguments
+            futures.append(self._submit(worker, _work, *call))
+            self._calls[worker] += 1
         results: dict[int, Any] = {}
         for share, (values, error) in zip(shares.values(), self._gather(futures), strict=True):
             if error:
@@ -183,7 +181,7 @@ class ClusterSamples:
         try:
             while wait([pending], POLL_SECONDS).not_done:
                 raise_if_cancelled()
-                if not {home.worker for home in self._homes} <= set(self.client.nthreads()):
+                if not self._shards.keys() <= self.client.nthreads().keys():
                     raise _ShardLost
             return pending.result()
         finally:

@@ -45,13 +45,15 @@ def run_config(
     if "sweep" not in tables or not tables["sweep"]:
         return [job.run(runs[0])]
     for run in runs:  # a mistake in the last run must not wait for the others
-        folders.require_same_run(job.output / run.name, run.tables, job.setup(run).fingerprints())
+        setup = job.setup(run)
+        folders.require_same_run(job.output / run.name, run.tables, setup.fingerprints())
     with folder_lock(output):
         folders.claim(job.output, text, tables, {})
         folders.remove_partial_files(job.output)
-        # On a cluster, one run's samples fill the time in which another waits for its slowest.
+        # Enough runs to fill a cluster, and one more for the time that they wait for the slowest.
         slots = 0 if client is None else sum(worker_threads(client).values())
-        results = map_in_threads(job.run, runs, min(1 + slots, _CONCURRENT_RUNS))
+        at_once = 1 + math.ceil(slots / len(setup.sets["data"].tasks))
+        results = map_in_threads(job.run, runs, min(at_once, _CONCURRENT_RUNS))
         listed = [{**each, "folder": run.name} for run, each in zip(runs, results, strict=True)]
         folders.write_json(job.output / folders.RESULT, {"runs": listed})
     return results

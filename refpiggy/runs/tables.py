@@ -25,6 +25,8 @@ def read_toml(path: PathLike) -> tuple[str, Table]:
         return text, tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         advice = f" {_BACKSLASHES}" if "\\" in text else ""
+        if set(text) & set("“”„‘’\N{NO-BREAK SPACE}"):
+            advice += " Curly quotes and no-break spaces must be plain ones."
         raise ValueError(f"{path} is not valid TOML: {error}.{advice}") from None
 
 
