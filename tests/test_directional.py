@@ -102,3 +102,9 @@ def test_unconverged_solves_give_no_slope():
     model, task, arrays = load_oracle("tv_denoise")
     with pytest.raises(rp.NotConverged):
         directional_derivative(model, task, arrays["target"], {"weight": 1}, max_iterations=2)
+
+
+def test_an_image_that_is_not_unique_gives_no_slope():
+    task = rp.Inpainting([[0.0, 0.0, 1.0]], [[True, False, True]])
+    with pytest.raises(rp.NotConverged, match="not unique"):
+        directional_derivative(rp.TV.forward(), task, [[0.0, 0.1, 1.0]], {"weight": 1})

@@ -5,6 +5,7 @@ here, entry by entry.
 """
 
 import itertools
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -156,5 +157,7 @@ def interior_point_image(model: Any, task: Any) -> Any:
     cost, constraints = REGULARIZERS[type(model).__name__](model, u, task.shape)
     misfit, data_constraints = _data_term(task, u)
     problem = cp.Problem(cp.Minimize(cost + misfit), constraints + data_constraints)
-    problem.solve("CLARABEL", tol_gap_abs=1e-9, tol_gap_rel=1e-9, tol_feas=1e-9)
+    with warnings.catch_warnings():  # a slightly inaccurate answer can only fail a comparison
+        warnings.filterwarnings("ignore", "Solution may be inaccurate")
+        problem.solve("CLARABEL", tol_gap_abs=1e-9, tol_gap_rel=1e-9, tol_feas=1e-9)
     return u.value.reshape(task.shape)

@@ -1,5 +1,6 @@
 """Derivatives of the loss along a direction in the parameters, from solves alone."""
 
+import contextlib
 import dataclasses
 from collections.abc import Mapping
 from typing import Any
@@ -10,10 +11,11 @@ import scipy.sparse as sparse
 from .._arguments import Array, Parameters, finite_array
 from ..models import Model
 from ..operators import Matrix
-from ..solvers.outcome import Options, Outcome, Status
+from ..solvers.outcome import NotConverged, Options, Outcome, Status
 from ..solvers.piggyback import status_of
 from ..solvers.problem import SaddlePoint, State
 from ..solvers.statistics import norm
+from ..solvers.uniqueness import is_unique
 from ..solving import Result, starts_for
 from ..threads import map_samples
 from .methods import chosen_parameters
@@ -44,6 +46,13 @@ class Landscape:
         steps = centre.steps if options.iterations else options.steps
         self._solver.options = dataclasses.replace(options, steps=steps, callback=None, every=None)
 
+        # Where several images solve the problem, differences would only follow the solver's choice.
+        size, is_solved = sample.loss.leading, centre.status is Status.CONVERGED
+        self.is_ambiguous = False
+        if size and is_solved and not options.iterations:
+            with contextlib.suppress(NotConverged):
+                self.is_ambiguous = not is_unique(problem, centre.state, size, options.threads)
+
         x, y = centre.state.x, centre.state.y
         self._loss, by_x, by_y = sample.loss.dense_gradients(x, y)
         seen = x[: sample.loss.leading]
@@ -56,6 +65,7 @@ class Landscape:
         """The solve at the centre. The worst residual of all solves stands in for an adjoint's."""
         centre, worst = self._centre, self.worst.residual
         status = status_of(centre.residual, worst, self._options.tol)
+        status = Status.ADJOINT_UNSETTLED if self.is_ambiguous else status
         return dataclasses.replace(centre, status=status, adjoint_residual=worst, loss=self._loss)
 
     def _noise(self, residual: float) -> float:
@@ -144,7 +154,8 @@ def directional_derivative(
 
     `direction` maps some parameter names to arrays of their shapes; it is not normalised. The other
     arguments are those of `gradient`, so a `SaddlePoint` takes `(problem, loss, direction=...)`.
-    It costs five to eleven solves a sample, and raises `NotConverged` if one of them misses `tol`.
+    It costs five to eleven solves a sample. It raises `NotConverged` if one of them misses `tol`,
+    or if the image is not unique.
     """
     samples = make_samples(model, task, target, loss)
     checked = _checked_direction(model, direction)
@@ -156,6 +167,9 @@ def directional_derivative(
         own_options = dataclasses.replace(options, threads=own_threads)
         landscape = Landscape(sample, problem, begin, own_options)
         Result([landscape.worst]).require_converged(tol)
+        if landscape.is_ambiguous:
+            message = "The image is not unique, so the loss has no slopes here."
+            raise NotConverged(message, Result([landscape.outcome]))
         slopes = landscape.slopes(checked)
         Result([landscape.worst]).require_converged(tol)
         return slopes

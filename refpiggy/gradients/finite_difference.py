@@ -38,7 +38,8 @@ def run(
             part[index] = slopes.central
             doubt = slopes.error + np.nan_to_num(abs(slopes.right - slopes.left)) / 2
             doubts[name] = float(np.hypot(doubts[name], doubt))
-    # Differences of k steps cannot tell how far those steps are from the solution.
+    # Differences know nothing of errors that all their solves share.
+    knows_error = not (options.iterations or landscape.is_ambiguous)
     return dataclasses.replace(
-        landscape.outcome, grads=grads, deviations=None if options.iterations else doubts
+        landscape.outcome, grads=grads, deviations=doubts if knows_error else None
     )
