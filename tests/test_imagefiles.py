@@ -137,6 +137,14 @@ def test_png_keeps_gamma_and_text(tmp_path):
         assert (again.info["gamma"], again.info["Author"]) == (1, "Zoë")
 
 
+def test_a_camera_jpeg_with_a_preview_or_broken_exif_gives_its_picture(tmp_path):
+    picture = Image.new("RGB", (16, 8), (90, 90, 90))
+    picture.save(tmp_path / "a.jpg", "MPO", save_all=True, append_images=[picture.resize((4, 2))])
+    picture.save(tmp_path / "b.jpg", exif=b"Exif\0\0nonsense")
+    for path in find_images(tmp_path):
+        np.testing.assert_array_equal(read_image(copied(path)).samples, np.full((1, 8, 16, 3), 90))
+
+
 def test_cmyk_jpeg_is_not_inverted(tmp_path):
     Image.new("CMYK", (8, 8), (200, 30, 0, 90)).save(path := tmp_path / "a.jpg")
     with Image.open(copied(path)) as again:

@@ -15,7 +15,14 @@ from refpiggy.report import write_report
 from refpiggy.scores import scores
 
 MODEL = rp.TV.forward()
-RUN = rp.Learned(MODEL, MODEL, 0.2, 3, [5.0, 0.4, 0.3], {0: 4.0, 2: math.nan, 3: 0.2})
+RUN = rp.Learned(
+    model=MODEL,
+    latest=MODEL,
+    loss=0.2,
+    step=3,
+    training_losses=[5.0, 0.4, 0.3],
+    validation_losses={0: 4.0, 2: math.nan, 3: 0.2},
+)
 
 
 def pictures(figure):

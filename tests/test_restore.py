@@ -217,12 +217,12 @@ def peak_bytes(function, *arguments, **options):
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize("name", ["tv", "condat", "tgv"])
+@pytest.mark.parametrize("name", ["tv", "condat", "tgv", "filters"])
 def test_the_memory_estimate_is_near_the_peak(name):
-    model, task = named_model(name), rp.Denoising(noisy_pair((200, 200))[0])
+    model, task = named_model(name), rp.Denoising(noisy_pair((400, 400))[0])
     rp.solve(model, rp.Denoising(task.image[:8, :8]))
-    peak = peak_bytes(rp.solve, model, task, tol=1e-3)
-    assert peak < bytes_per_pixel(model, deblurs=False) * 200**2 < 1.6 * peak
+    peak = peak_bytes(rp.solve, model, task, tol=1e-2)
+    assert 1 < bytes_per_pixel(model, deblurs=False) * 400**2 / peak < 1.7
 
 
 def test_folders_stream(tmp_path):

@@ -19,11 +19,10 @@ from ..runs.datasets import OPTIONS, DataSpec
 from ..runs.tables import inside, read_toml
 from ..scores import Scores, scores
 from ..solvers.outcome import Options
-from ..solving import DEFAULT_TOL, solve
 from ..storage import PathLike
 from ..tasks import Deblurring, Denoising, Task
 from .damage import is_path
-from .recipe import bytes_per_pixel
+from .recipe import Accuracy, bytes_per_pixel
 from .spreading import JOB_ERRORS, for_each, machines
 from .strength import Dial
 
@@ -76,13 +75,10 @@ def _labelled(models: Any) -> list[tuple[str, Any]]:
 
 
 def _scored(
-    model: Model, task: Task, target: Array, options: Options, threads: int
+    model: Model, task: Task, target: Array, accuracy: Accuracy, threads: int
 ) -> Scores | str:
-    """A failure comes back as text, so that no solver state travels from a worker."""
     try:
-        tol, limit = options.tol, options.max_iterations
-        image = solve(model, task, tol=tol, max_iterations=limit, threads=threads).image
-        return scores(image, target, task.channel_axis)
+        return scores(accuracy.image(model, task, threads), target, task.channel_axis)
     except JOB_ERRORS as error:
         return str(error)
 
@@ -101,7 +97,7 @@ def evaluate(
     data: Any,
     *,
     weights: Sequence[float | Literal["own"]] = (),
-    tol: float = DEFAULT_TOL,
+    tol: float | None = None,
     max_iterations: int = Options.max_iterations,
     threads: int | None = None,
     client: Any = None,
@@ -113,7 +109,7 @@ def evaluate(
     (tasks, targets) or the path of a config. Without `weights`, a model given by name gets the
     weight for the data's Gaussian noise, and the others keep their own.
     """
-    options = Options(tol, max_iterations=max_iterations)
+    accuracy = Accuracy(tol, max_iterations)
     data = held_out_data(data) if is_path(data) else data
     dials = [(label, model, Dial.of(model)) for label, model in _labelled(models)]
     if not dials:
@@ -141,7 +137,7 @@ def evaluate(
         def score(job: tuple[int, int, tuple[Task, Array]]) -> None:
             row, number, sample = job
             found[row][number] = workers.run(
-                _scored, rows[row][2], *sample, options, at_once=at_once
+                _scored, rows[row][2], *sample, accuracy, at_once=at_once
             )
             bar.update()
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arguments import Array, require_finite
+from .._arguments import Array, positive, require_finite, whole_number
 from ..imagefiles import ImageFile, Size, encoded, read_image
 from ..models import Model
 from ..solvers.outcome import NotConverged
@@ -17,14 +17,37 @@ from .strength import Dial, estimate_noise, spread_of
 # Rounding to 8 bits leaves this much noise, and deblurring with less is unstable.
 _LEAST_NOISE_FOR_DEBLURRING = 1 / (255 * 12**0.5)
 _PROBE_SIDE = 128
-_COPIES_OF_UNKNOWNS, _COPIES_OF_PLANE, _COPIES_OF_FILE = 5, 6, 4
+# Fits to measured peaks. A model with no unknowns but the image needs scratch for its transform.
+_COPIES_OF_PRIMAL, _COPIES_OF_DUAL, _COPIES_OF_TRANSFORM = 3, 6, 9
+_OTHER_PLANES, _PLANES_OF_BLUR, _COPIES_OF_FILE = 4, 14, 4
 
 
 def bytes_per_pixel(model: Model, deblurs: bool) -> float:
     """About the most memory that solving one channel takes."""
     operator = model.solving_regularizer((_PROBE_SIDE, _PROBE_SIDE)).K
-    unknowns = sum(operator.shape) / _PROBE_SIDE**2 + 2 * deblurs
-    return 8 * (_COPIES_OF_UNKNOWNS * unknowns + _COPIES_OF_PLANE)
+    dual, primal = (side / _PROBE_SIDE**2 for side in operator.shape)
+    dual_copies = _COPIES_OF_DUAL if primal > 1 else _COPIES_OF_TRANSFORM
+    planes = _COPIES_OF_PRIMAL * primal + dual_copies * dual + _OTHER_PLANES
+    return 8 * (planes + _PLANES_OF_BLUR * deblurs)
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """As in `refpiggy.solve`, and checked before any work starts."""
+
+    tol: float | None
+    max_iterations: int
+
+    def __post_init__(self) -> None:
+        whole_number("max_iterations", self.max_iterations)
+        if self.tol is not None:
+            positive("tol", self.tol)
+
+    def image(self, model: Model, task: Task, threads: int) -> Array:
+        try:
+            return solve(model, task, **vars(self), threads=threads).image
+        except NotConverged as error:  # without the state, which is large to send from a worker
+            raise NotConverged(str(error)) from None
 
 
 class Choice(NamedTuple):
@@ -42,8 +65,7 @@ class Recipe:
     weight: float | None
     noise: float | None
     kernel: Array | None
-    tol: float
-    max_iterations: int
+    accuracy: Accuracy
 
     @functools.cached_property
     def _bytes_per_pixel(self) -> float:
@@ -71,13 +93,6 @@ class Recipe:
             return Inpainting(plane, known)
         return Denoising(plane) if self.kernel is None else Deblurring(plane, self.kernel)
 
-    def _solved(self, task: Task, weight: float, threads: int) -> Array:
-        model, limit = self.dial.at(weight), self.max_iterations
-        try:
-            return solve(model, task, tol=self.tol, max_iterations=limit, threads=threads).image
-        except NotConverged as error:  # without the state, which is large to send from a worker
-            raise NotConverged(str(error)) from None
-
     def apply(
         self, name: str, content: bytes, known: Any, threads: int
     ) -> tuple[bytes, list[Choice]]:
@@ -91,5 +106,6 @@ class Recipe:
             for channel in range(image.channels):
                 task = self._task(image.plane(page, channel), known)
                 if choice.weight:
-                    image.set_plane(page, channel, self._solved(task, choice.weight, threads))
+                    model = self.dial.at(choice.weight)
+                    image.set_plane(page, channel, self.accuracy.image(model, task, threads))
         return encoded(image), choices

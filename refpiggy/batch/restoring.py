@@ -3,7 +3,7 @@
 import errno
 import threading
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -17,12 +17,11 @@ from ..learning.fingerprints import fingerprint
 from ..locking import folder_lock
 from ..models import Model
 from ..solvers.outcome import Options
-from ..solving import DEFAULT_TOL
 from ..storage import PathLike
 from .damage import Masks, blur_kernel, is_path, masks_from
 from .ledger import Ledger, Record, digest, file_digest
 from .naming import Source, find_sources, identity, output_names
-from .recipe import Choice, Recipe
+from .recipe import Accuracy, Choice, Recipe
 from .spreading import JOB_ERRORS, Cores, for_each, machines
 from .strength import Dial
 
@@ -40,7 +39,7 @@ class Restored(NamedTuple):
 
 
 def _recipe(
-    model: Any, weight: Any, noise: Any, kernel: Any, inpaints: bool, options: Options
+    model: Any, weight: Any, noise: Any, kernel: Any, inpaints: bool, accuracy: Accuracy
 ) -> Recipe:
     dial = Dial.of(model)
     if weight == "own" or (weight is None and inpaints):
@@ -55,8 +54,7 @@ def _recipe(
         weight,
         None if noise is None else positive("noise", noise),
         None if kernel is None else blur_kernel(kernel),
-        options.tol,
-        options.max_iterations,
+        accuracy,
     )
 
 
@@ -71,8 +69,11 @@ class _Run:
     at_once: int = 1
 
     def __post_init__(self) -> None:
-        # The limit only decides whether there is a result, so raising it repeats no work.
-        self._settings = fingerprint([__version__, replace(self.recipe, max_iterations=0)])
+        recipe = self.recipe
+        # max_iterations only decides if there is a result, so raising it repeats no work.
+        self._settings = fingerprint(
+            [__version__, {**vars(recipe), "accuracy": recipe.accuracy.tol}]
+        )
 
     def bytes_needed(self, source: Source, name: Path) -> float:
         """All the checks that need no decoding."""
@@ -111,6 +112,9 @@ class _Run:
 
 
 def _failure(source: Source, output: Path, error: Exception) -> Restored:
+    """What would make every other file fail too ends the run instead."""
+    if isinstance(error, ConnectionError):
+        raise error
     if getattr(error, "errno", None) in _DISK_FULL:
         raise OSError(
             f"no space is left for {output}; make room and run the same command again"
@@ -132,7 +136,7 @@ def restore(
     mask: Any = None,
     known: Any = None,
     kernel: Any = None,
-    tol: float = DEFAULT_TOL,
+    tol: float | None = None,
     max_iterations: int = Options.max_iterations,
     overwrite: bool = False,
     threads: int | None = None,
@@ -150,8 +154,8 @@ def restore(
     """
     if sum(each is not None for each in (mask, known, kernel)) > 1:
         raise ValueError("give at most one of mask, known and kernel")
-    marks, options = mask if known is None else known, Options(tol, max_iterations=max_iterations)
-    recipe = _recipe(model, weight, noise, kernel, marks is not None, options)
+    marks = mask if known is None else known
+    recipe = _recipe(model, weight, noise, kernel, marks is not None, Accuracy(tol, max_iterations))
     masks, folder = masks_from(marks, marks_known=known is not None), Path(output)
     aids = find_images([each for each in (marks, kernel) if is_path(each)])
     sources = find_sources(as_paths(inputs), folder, aids)

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable
+from concurrent.futures import CancelledError
 from typing import Any, TypeVar
 
 from ..cluster import POLL_SECONDS, worker_threads
@@ -15,6 +16,7 @@ JOB_ERRORS = (ValueError, TypeError, OSError, MemoryError, RuntimeError)
 
 # A cluster gets more jobs than it has threads, to hide latency and to feed workers that join late.
 _FEWEST_SENT, _MOST_SENT = 32, 512
+_SCHEDULER_LOST = "the connection to the Dask scheduler was lost; run the same command again"
 
 
 def for_each(function: Callable[[Item], None], items: Iterable[Item], at_once: int) -> None:
@@ -80,16 +82,20 @@ class Workers(Cores):
     def run(self, function: Callable[..., Any], *arguments: Any, at_once: int) -> Any:
         from distributed import KilledWorker
 
-        future = self.client.submit(function, *arguments, 1, pure=False)
+        if self.client.status != "running":
+            raise ConnectionError(_SCHEDULER_LOST)
+        future, done = self.client.submit(function, *arguments, 1, pure=False), threading.Event()
         try:
-            while True:
+            # A timeout on `result` would also break off the transfer of a finished result.
+            future.add_done_callback(lambda _: done.set())
+            while not (done.wait(POLL_SECONDS) or future.done()):
                 raise_if_cancelled()
-                try:
-                    return future.result(timeout=POLL_SECONDS)
-                except TimeoutError:
-                    continue
-        except KilledWorker:
-            raise RuntimeError("every worker that took it died, perhaps out of memory") from None
+            try:
+                return future.result()
+            except KilledWorker:
+                raise RuntimeError("its workers all died, perhaps out of memory") from None
+            except CancelledError:
+                raise ConnectionError(_SCHEDULER_LOST) from None
         finally:
             future.release()
 

@@ -21,7 +21,7 @@ _LEAST_SHARE_NOT_FLAT = 0.1
 # These are fits to the best PSNR on photographs; the study `restore_weights` checks them.
 _REFERENCE_NOISE, _TYPICAL_SPREAD = 0.1, 0.8
 _BEST_WEIGHTS = {"TV": 0.076, "TGV": 0.073, "ShannonTV": 0.06, "GraphTV": 0.068}
-_HALF_STRENGTH_NOISE = 0.025
+_KNEES, _USUAL_KNEE = {"Shearlet": 0.006, "FilterBank": 0.006}, 0.025
 _BLUR_EXPONENT = 2 / 3
 
 
@@ -51,19 +51,19 @@ def _weight_of(model: Model) -> float:
     if model.WEIGHTS:
         return float(model.parameters[model.WEIGHTS[0]].mean())
     taps = next(iter(model.parameters.values()))
-    return float(np.linalg.norm(taps.reshape(len(taps), -1), axis=1).mean())
+    return float(np.linalg.norm(taps.reshape(len(taps), -1), axis=1).sum())
 
 
-def _strength(noise: float, spread: float) -> float:
-    """Strong noise needs a weight in proportion. Weak noise needs less, as it hides in detail."""
-    return noise * (noise / (noise + _HALF_STRENGTH_NOISE * spread)) if noise else 0.0
+def _strength(noise: float, knee: float) -> float:
+    """The weight is in proportion to noise above the knee; weaker noise hides in detail."""
+    return noise * (noise / (noise + knee)) if noise else 0.0
 
 
 @dataclass(frozen=True)
 class Dial:
     """A model whose strength is set by one number, its weight.
 
-    That is `weight`, or `alpha1` of TGV, or the mean of a model's weights or filter norms.
+    That is `weight`, `alpha1` of TGV, the mean of several weights, or the sum of filter norms.
     `trained_at` is the noise, on intensities in [0, 1], that `own_weight` denoises best.
     """
 
@@ -99,10 +99,11 @@ class Dial:
 
         `spread` is the range of the image's values, and `kernel` the blur, if there is one.
         """
-        weight, level = self.own_weight, self.trained_at
+        kind, weight, level = type(self.model).__name__, self.own_weight, self.trained_at
+        knee = _KNEES.get(kind, _USUAL_KNEE)
         if level is None:
-            weight, level = _BEST_WEIGHTS.get(type(self.model).__name__, weight), _REFERENCE_NOISE
-        wanted = _strength(non_negative("noise", noise), non_negative("spread", spread))
+            weight, level = _BEST_WEIGHTS.get(kind, weight), _REFERENCE_NOISE
+        wanted = _strength(non_negative("noise", noise), knee * non_negative("spread", spread))
         if kernel is not None:
             wanted *= float(np.linalg.norm(kernel)) ** _BLUR_EXPONENT
-        return weight * (wanted / _strength(level, _TYPICAL_SPREAD))
+        return weight * (wanted / _strength(level, knee * _TYPICAL_SPREAD))

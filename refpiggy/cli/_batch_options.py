@@ -27,7 +27,7 @@ def solving_options(command: Callable[..., Any]) -> Callable[..., Any]:
         click.option("--scheduler", metavar="ADDRESS", help="Solve on this Dask cluster."),
         click.option("--threads", type=click.IntRange(min=1), help="Cores to use; default: all."),
         click.option("--max-iterations", default=200_000, help="A solve fails after this many."),
-        click.option("--tol", default=1e-4, help="The residual that each solve must reach."),
+        click.option("--tol", type=float, help="The residual to reach; default: at most 1e-4."),
     ):
         command = option(command)
     return command

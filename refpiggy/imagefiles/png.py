@@ -1,6 +1,7 @@
 """PNG. Pillow cuts 16-bit colour to 8 bits, so libpng handles the pixels."""
 
 import io
+import logging
 from typing import IO
 
 import imagecodecs
@@ -14,6 +15,9 @@ NAME = "PNG"
 SIGNATURES = (b"\x89PNG\r\n\x1a\n",)
 _BIT_DEPTH_AT, _HEADER_END = 24, 33
 _COLOUR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP")
+
+# libpng says this of every interlaced file, and decodes it correctly.
+logging.getLogger("imagecodecs").addFilter(lambda note: "Interlace" not in note.getMessage())
 
 
 def size(file: IO[bytes]) -> Size:
@@ -40,6 +44,7 @@ def _chunks_before_pixels(encoded: bytes) -> list[tuple[bytes, int, int]]:
 def read(file: IO[bytes], name: str) -> ImageFile:
     encoded = file.read()
     picture = PngImageFile(io.BytesIO(encoded))
+    picture.load()  # metadata can follow the pixels
     orientation, metadata = orientation_and_metadata(picture)
     samples = one_page(imagecodecs.png_decode(encoded))
     if picture.mode == "1" and samples.shape[3] == 1:

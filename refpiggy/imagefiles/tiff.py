@@ -79,14 +79,15 @@ def read(file: IO[bytes], name: str) -> ImageFile:
         samples = _flip_white(np.stack([_decoded(page) for page in pages]), photometric)
         is_palette, sideways = photometric == PHOTOMETRIC.PALETTE, turns_sideways(orientation)
         kept = first.compression in _KEPT_COMPRESSIONS
+        # A description can hold the axes of a stack, so it stays only while the shape does.
+        described = not (is_palette or sideways or (tiff.is_shaped and len(tiff.series) > 1))
         extras = {
             "photometric": PHOTOMETRIC.RGB if is_palette else photometric,
             "planarconfig": first.planarconfig if first.samplesperpixel > 1 else None,
             "extrasamples": first.extrasamples or None,
             "compression": first.compression if kept else COMPRESSION.ADOBE_DEFLATE,
             "iccprofile": first.iccprofile,
-            # It can hold the axes of a stack, so it stays only while the shape does.
-            "description": None if is_palette or sideways else first.description.encode() or None,
+            "description": (first.description.encode() or None) if described else None,
         }
         if "XResolution" in first.tags and "YResolution" in first.tags:
             resolution = [first.tags.valueof(f"{axis}Resolution") for axis in "XY"]
