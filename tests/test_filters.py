@@ -47,9 +47,9 @@ def test_condats_filters_meet_the_transpose_constraint():
 @pytest.mark.parametrize(
     ("xi", "eta", "message"),
     [
-        (np.ones((1, 3, 2)), np.ones((1, 2, 3)), "xi must have shape"),
-        (np.ones((2, 2, 3)), np.ones((1, 3, 2)), "eta must have shape"),
-        (np.ones((0, 2, 3)), np.ones((0, 3, 2)), "xi must have shape"),
+        (np.ones((1, 3, 2)), np.ones((1, 2, 3)), "xi must be"),
+        (np.ones((2, 2, 3)), np.ones((1, 3, 2)), "eta must be"),
+        (np.ones((0, 2, 3)), np.ones((0, 3, 2)), "xi must be"),
         (np.ones((1, 2, 3)), np.zeros((1, 3, 2)), "eta has no tap"),
         (np.ones((2, 3)), np.ones((3, 2)), "3 dimensions"),
     ],
