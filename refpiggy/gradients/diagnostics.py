@@ -30,9 +30,7 @@ def _distance(first: Parameters, second: Parameters) -> float:
     return gradient_norm({name: first[name] - second[name] for name in first})
 
 
-def _sharper(
-    sample: Sample, changes: Parameters, rough: Outcome, threads: int
-) -> Outcome:
+def _sharper(sample: Sample, changes: Parameters, rough: Outcome, threads: int) -> Outcome:
     """A better gradient than `rough`, with a guess of its own deviations."""
     problem, wanted = sample.build(changes), list(rough.grads)
     residual = float(np.fmax(1000 * rough.residual, rough.adjoint_residual))

@@ -24,7 +24,9 @@ class Coordinates:
     def move(self, model: Model, changes: Parameters) -> Model:
         old = model.parameters
         moved = {
-            name: old[name] * np.exp(change) if name in model.WEIGHTS else old[name] + change
+            name: old[name] * np.exp(change)
+            if name in model.WEIGHTS
+            else old[name] + model.step_unit(name) * change
             for name, change in changes.items()
         }
         return self.project(model.replace(**moved))
@@ -32,13 +34,17 @@ class Coordinates:
     def tangent(self, model: Model, grads: Parameters) -> Parameters:
         """The part of a gradient that the constraints allow, so that Adam scales only that."""
         old = model.parameters
-        grads = {n: grads[n] * old[n] if n in model.WEIGHTS else grads[n] for n in self.names}
+        grads = {
+            n: grads[n] * (old[n] if n in model.WEIGHTS else model.step_unit(n)) for n in self.names
+        }
         largest = max(np.abs(each).max() for each in grads.values())
         if not largest:
             return grads
         length = _PROBE / largest
         new = self.move(model, {name: -length * each for name, each in grads.items()}).parameters
         return {
-            name: each if name in model.WEIGHTS else (old[name] - new[name]) / length
+            name: each
+            if name in model.WEIGHTS
+            else (old[name] - new[name]) / (length * model.step_unit(name))
             for name, each in grads.items()
         }

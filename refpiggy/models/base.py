@@ -60,6 +60,10 @@ class Model(ABC):
         """The model with its strength multiplied by `factor`."""
         return self.replace(**{name: factor * self.parameters[name] for name in self.WEIGHTS})
 
+    def step_unit(self, name: str) -> float:
+        """What a learning step of 1 means for a parameter that is not a weight."""
+        return 1.0
+
     def grown(self, count: int, seed: int = 0) -> Self:
         """The model with `count` more filters, for learning to go on from."""
         raise ValueError(f"{type(self).__name__} has no filters to add to")

@@ -1,0 +1,1 @@
+"""Speed against peers, and scaling: `python -m validation.benchmark`."""
