@@ -27,11 +27,10 @@ def _channel_value(model: Model, image: Array, tol: float) -> float:
         force = problem.K @ image.ravel()
         step = _LONG_STEP / (np.abs(force).max(initial=0.0) or 1.0)
         return _dual_value(problem, force, problem.f_star.prox(step * force, step))
-    # The Lagrangian's error is of second order in the residual.
     if is_affordable(problem):
-        solution = solve(problem, method="exact", tol=max(tol, 1e-7))
+        solution = solve(problem, method="exact", tol=min(max(tol, 1e-7), 1e-6))
     else:
-        solution = solve(problem, tol=tol**0.75)
+        solution = solve(problem, tol=tol)
     blocks = list(zip(problem.g.functions, problem.g.slices, strict=True))[1:]
     auxiliary = sum(function.value(solution.x[part]) for function, part in blocks)
     return auxiliary + _dual_value(problem, problem.K @ solution.x, solution.y)

@@ -103,8 +103,8 @@ class Model(ABC):
         terms = [task.data_term(channel) for channel in range(task.channels)]
         return assemble(self.regularizer(task.grid), terms, task.grid)
 
-    def value(self, image: Any, *, channel_axis: int | None = None, tol: float = 1e-6) -> float:
-        """The regularizer at an image, weights included, to a relative accuracy of about `tol`."""
+    def value(self, image: Any, *, channel_axis: int | None = None, tol: float = 1e-5) -> float:
+        """The regularizer at an image, weights included, from a solve to `tol`."""
         from ..values import regularizer_value
 
         return regularizer_value(self, image, channel_axis, tol)

@@ -18,6 +18,7 @@ _ROUNDING = 8 * np.finfo(np.float64).eps
 # Where y or the spread of x tends to 0, this share of the problem's own scales takes its place.
 _FLOOR = 0.01
 _DRIFT_WEIGHT = 0.02
+_LARGEST = 1e30
 _FINEST_ADJOINT = 1e-11
 
 
@@ -45,11 +46,16 @@ class Residuals:
         step, sizes = np.concatenate([steps.tau, steps.sigma]), np.sqrt(statistics[SQUARES])
         noise = rounding * _ROUNDING * (sizes / step + self._forces(sizes))
         violations = np.maximum(np.sqrt(statistics[CHANGE]) / step - noise, 0)
-        return max(
-            relative(norm(violations[side]), scale)
-            for side, scale in zip((self._primal, self._dual), scales, strict=True)
+        sides = zip((self._primal, self._dual), scales, strict=True)
+        largest = np.max([relative(norm(violations[side]), scale) for side, scale in sides])
+        # Infinity is kept for iterates that are not finite; a scale that is still 0 is not that.
+        return (
+            float(min(largest, _LARGEST))
+            if np.isfinite([*scales, norm(violations)]).all()
+            else np.inf
         )
 
+    @np.errstate(all="ignore")
     def saddle_point(self, statistics: Array, steps: Steps, done: int = 0) -> float:
         spreads = self.spreads(statistics)
         forces = self._forces(spreads)
@@ -63,6 +69,7 @@ class Residuals:
 
         return max(violation, float(drift))
 
+    @np.errstate(all="ignore")
     def adjoint(
         self,
         statistics: Array,

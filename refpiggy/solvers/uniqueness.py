@@ -10,7 +10,7 @@ from .outcome import NotConverged, Options, Status
 from .problem import SaddlePoint, State
 from .statistics import norm
 
-_TILT = 1e-7
+_TILT = 1e-6
 _VISIBLE = 2e-3
 
 

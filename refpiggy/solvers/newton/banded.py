@@ -34,6 +34,8 @@ def _lapack(name: str, argument_count: int) -> Any:
 
 def _call(name: str, *arguments: int | Array) -> int:
     """Call a routine on the lower triangle, and return its status."""
+    if arguments[0] == 0:  # LAPACK rejects the leading dimensions of an empty system
+        return 0
     status = ctypes.c_int()
     pointers = [
         each.ctypes.data if isinstance(each, np.ndarray) else ctypes.byref(ctypes.c_int(each))
@@ -77,8 +79,8 @@ class BandedSystem:
     ) -> None:
         self.size = A.shape[0]
         self._is_dense = A.nnz > _DENSE_SHARE * A.shape[0] * A.shape[1]
-        if self._is_dense:
-            self._order, self.width = np.arange(self.size), self.size - 1
+        if self._is_dense or not self.size:
+            self._order, self.width = np.arange(self.size), max(self.size - 1, 0)
         else:
             cliques = sparse.hstack([abs(A) @ _group_incidence(other), _group_incidence(own)])
             self._order, self.width = _narrowest(sparse.csc_array(cliques), _grid_orders(space))
