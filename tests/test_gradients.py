@@ -114,7 +114,7 @@ def test_the_iteration_is_the_published_one(rng):
 
 
 class NumPyBall:
-    """A user's projection of pairs onto the disk of radius 0.2, which says nothing of its groups."""
+    """A user's projection of pairs onto the disk of radius 0.2, silent about its groups."""
 
     def prox(self, v, step):
         v /= np.tile(np.maximum(np.hypot(*v.reshape(2, -1)) / 0.2, 1), 2)  # may alter its input
