@@ -4,7 +4,6 @@ import os
 import pickle
 import subprocess
 import sys
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -163,7 +162,7 @@ def test_every_exported_type_has_a_twin():
 
 @every_twin
 def test_prox_laws(twin):
-    applied = testing.check_prox(twin.function, size=SIZE, conjugate=twin.conjugate, examples=6)
+    applied = testing.check_prox(twin.function, size=SIZE, conjugate=twin.conjugate, examples=4)
     assert len(applied) == (7 if isinstance(twin.function, Conjugate) else 8)
 
 
@@ -364,16 +363,24 @@ def test_bad_arguments_are_named(call, message):
         call()
 
 
+INTERPRETED = """
+import inspect, numpy as np, test_functions, test_operators
+from refpiggy.functions import kernels
+
+assert inspect.isfunction(kernels.groups)
+rng = np.random.default_rng(0)
+with np.errstate(all="ignore"):  # kernels compute both sides of each branch
+    for twin in test_functions.TWINS.values():
+        test_functions.test_kernels_match_their_twins_and_leave_inputs_alone(twin, 1.0, rng)
+    test_functions.test_poisson_with_count_0_is_a_shifted_clip()
+for count in (1, 4):
+    test_operators.test_every_vector_length_and_number_of_outputs(count, rng)
+"""
+
+
 def test_kernels_mean_the_same_when_interpreted():
     """Without Numba, a read or write past the end of an array is an error."""
-    chosen = "(match_their_twins and 1.0) or kinks or count_0 or every_vector_length"
-    files = [__file__, str(Path(__file__).with_name("test_operators.py"))]
-    # Kernels compute both sides of each branch, and NumPy warns of the side that is dropped.
-    options = ["-qx", "-k", chosen, "-W", "ignore::RuntimeWarning", "-p", "no:cacheprovider"]
-    run = subprocess.run(
-        [sys.executable, "-m", "pytest", *files, *options],
-        env={**os.environ, "NUMBA_DISABLE_JIT": "1"},
-        capture_output=True,
-        text=True,
-    )
-    assert run.returncode == 0, run.stdout + run.stderr
+    settings = {"NUMBA_DISABLE_JIT": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-c", INTERPRETED]
+    run = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr

@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse as sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import ndimage, signal
+from scipy import ndimage
 
 from refpiggy import testing
 from refpiggy.layout import Field, Layout
@@ -121,7 +121,7 @@ def test_interpolation_follows_the_one_rule(shape, order, count, radius, data):
 
 def reference_correlation(u, kernel, border, anchor=None):
     if border == "valid":
-        return signal.correlate2d(u, kernel, mode="valid")
+        return np.tensordot(np.lib.stride_tricks.sliding_window_view(u, kernel.shape), kernel)
     origin = 0 if anchor is None else np.subtract(anchor, np.array(kernel.shape) // 2)
     mode = "constant" if border == "zero" else border
     return ndimage.correlate(u, kernel, mode=mode, origin=origin)

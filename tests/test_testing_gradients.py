@@ -91,7 +91,7 @@ def test_masks_and_images_are_valid(known, image):
         (testing.images(), lambda u: np.diff(u).any(), [[0, 1]]),
         (testing.masks(), lambda known: not known.all(), [[True, False]]),
         (testing.vectors(st.integers(1, 9)), lambda v: v.min() < 0, [-1]),
-        (testing.filters().map(lambda taps: taps["xi"]), np.any, [[[0, 0, 0], [0, 1, 0]]]),
+        (testing.filters(count=1).map(lambda taps: taps["xi"]), np.any, [[[0, 0, 0], [0, 1, 0]]]),
     ],
 )
 def test_strategies_shrink_to_small_examples(strategy, condition, smallest):

@@ -66,6 +66,15 @@ def test_one_bad_border_entry_is_rejected_and_named(shape, dtype, error):
     assert str(found["adjointness"]).endswith(f"y = zeros({shape}); y[{last}, 3] = 1")
 
 
+def test_tol_admits_an_operator_that_cancels_digits():
+    def leak(u):
+        return u - np.float32(0.999) * u
+
+    like = np.zeros(20, np.float32)
+    assert broken_laws(testing.check_operator, leak, like=like)
+    testing.check_operator(leak, leak, like=like, tol=1e-3)
+
+
 def test_a_wrong_border_rule_shrinks_to_a_tiny_grid():
     found = broken_laws(
         testing.check_operator,

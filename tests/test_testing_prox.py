@@ -30,6 +30,14 @@ def test_a_right_prox_passes_every_law(like):
     assert len(testing.check_prox(shrink, like=like, examples=10, **ABSOLUTE)) == 8
 
 
+def test_tol_admits_a_prox_that_stops_early():
+    def rough(v, step):
+        return shrink(v, step).round(8)
+
+    assert broken_laws(testing.check_prox, rough, size=3, conjugate=clip, only="Moreau's identity")
+    testing.check_prox(rough, size=3, tol=1e-7, examples=10, **ABSOLUTE)
+
+
 def test_close_kinks_raise_no_false_alarm_in_float32():
     testing.check_prox(
         lambda v, step: shrink(v, 1e-3 * step),

@@ -15,7 +15,7 @@ from . import strategies
 from .continuum import bump, bump_variation, dual_value
 from .counter_examples import Case
 from .frameworks import Form, precision_of
-from .laws import ROUNDINGS, Law, Search, apply_laws, require, require_equal
+from .laws import ROUNDINGS, Law, Search, apply_laws, least_eps, require, require_equal
 from .strategies import Strategy, generators, strategy_of
 
 Value = Callable[[Array], float]
@@ -59,7 +59,7 @@ def check_discretization(
     shapes = strategies.grids(order + 1, 6) if grids is None else strategy_of(grids)
 
     value, accuracy = _value_of("regularizer", regularizer, like)
-    R = _ValueLaws(value, weight, max(accuracy, 0 if tol is None else positive("tol", tol)), shapes)
+    R = _ValueLaws(value, weight, max(accuracy, ROUNDINGS * least_eps(tol)), shapes)
     laws = [Law("tap sums", *_tap_sums(filtered), effort=0)] if filtered else []
     laws += [
         Law("homogeneity", R.cases("u", a=(2.0, 0.01, 30.0)), R.homogeneity, _EFFORT),

@@ -9,7 +9,7 @@ import hypothesis
 import numpy as np
 from hypothesis import strategies as st
 
-from .._arguments import one_of, whole_number
+from .._arguments import one_of, positive, whole_number
 from .counter_examples import Case, shown, simplified
 
 # How many units of rounding a right result may be off, relative to the size of its terms.
@@ -57,6 +57,11 @@ class BrokenLaws(AssertionError):
 
 class _Violation(Exception):
     pass
+
+
+def least_eps(tol: float | None) -> float:
+    """The rounding unit that stands for a user's relative accuracy `tol`."""
+    return 0.0 if tol is None else positive("tol", tol) / ROUNDINGS
 
 
 def require(excess: Any, allowed: Any, finding: str) -> None:

@@ -38,23 +38,25 @@ def _checked_matrix(name: str, matrix: Any) -> Any:
 class LinearMap:
     """`forward` and `backward` on float64 arrays of the shapes of `inputs` and `outputs`."""
 
-    def __init__(self, subject: Any, adjoint: Any, like: Any, grid: Shape | None) -> None:
+    def __init__(
+        self, subject: Any, adjoint: Any, like: Any, grid: Shape | None, eps: float
+    ) -> None:
         self.stated_bound: float | None = None
         if is_matrix(subject) or like is None:
             matrix = _checked_matrix("operator", subject)
             self.inputs = _matrix_inputs(matrix, like, grid)
-            self.eps = precision_of("operator", matrix.dtype)
+            eps = max(eps, precision_of("operator", matrix.dtype))
             self._forward = self._product(matrix, self.inputs)
             adjoint = matrix.T if adjoint is None else adjoint
             if isinstance(matrix, Operator):
                 self.stated_bound = matrix.norm_bound()
         elif callable(subject):
-            self.inputs, self._forward, self.eps = Form.of_input(like, grid), subject, 0.0
+            self.inputs, self._forward = Form.of_input(like, grid), subject
         else:
             raise TypeError(f"operator must be a matrix or a function, got {subject!r}")
         ones = np.ones(self.inputs.shape)
         self.outputs = Form("the result of operator", self._forward(self.inputs.native(ones)))
-        self.eps = max(self.eps, self.inputs.eps, self.outputs.eps)
+        self.eps = max(eps, self.inputs.eps, self.outputs.eps)
         self._backward = adjoint
         if adjoint is not None:
             if is_matrix(adjoint) or not callable(adjoint):

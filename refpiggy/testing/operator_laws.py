@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from .._arguments import Array, Shape, non_negative, one_of
 from .counter_examples import Case
-from .laws import ROUNDINGS, Law, Search, apply_laws, require, require_equal, simplest
+from .laws import ROUNDINGS, Law, Search, apply_laws, least_eps, require, require_equal, simplest
 from .linear_maps import LinearMap, is_matrix
 from .strategies import Strategy, generators, strategy_of
 
@@ -24,13 +24,15 @@ def check_operator(
     grids: Strategy[Shape] | Shape | None = None,
     norm_bound: float | Callable[[Shape], float] | None = None,
     annihilates: str | None = None,
+    tol: float | None = None,
     **search: Unpack[Search],
 ) -> tuple[str, ...]:
     """Apply the operator laws, and return their names; raise `BrokenLaws` if any fails.
 
     `operator` and `adjoint` are matrices, or functions of arrays like the example `like`. With
     `grids`, the last two axes of `like` vary; without `like`, both are then functions from a grid
-    to a matrix. `annihilates` is "constants" for D, or "affine images" for ED.
+    to a matrix. `annihilates` is "constants" for D, or "affine images" for ED. `tol` is the
+    operator's relative accuracy, where that is coarser than its dtype.
     """
     __tracebackhide__ = True
     one_of("annihilates", annihilates, (None, *NULL_SPACES))
@@ -38,8 +40,14 @@ def check_operator(
         raise TypeError("with grids, operator must be a function, since a matrix has one size")
     if grids is None and callable(norm_bound):
         raise TypeError("norm_bound may be a function only with grids")
-    family = _OperatorLaws(operator, adjoint, like, strategy_of(grids), norm_bound)
-    first = family.first_map()
+
+    def build(grid: Shape | None) -> LinearMap:
+        if grid is None or like is not None:
+            return LinearMap(operator, adjoint, like, grid, least_eps(tol))
+        return LinearMap(operator(grid), adjoint and adjoint(grid), None, grid, least_eps(tol))
+
+    family = _OperatorLaws(build, strategy_of(grids), norm_bound)
+    first = family.at(simplest(family.grids))
     laws = [Law("linearity", family.cases(family.two_inputs), family.linearity)]
     if first.has_adjoint:
         laws.append(Law("adjointness", family.cases(family.input_and_output), family.adjointness))
@@ -60,17 +68,9 @@ def _largest(array: Array) -> float:
 
 class _OperatorLaws:
     def __init__(
-        self, operator: Any, adjoint: Any, like: Any, grids: Strategy[Any], norm_bound: Any
+        self, build: Callable[[Shape | None], LinearMap], grids: Strategy[Any], norm_bound: Any
     ) -> None:
-        def build(grid: Shape | None) -> LinearMap:
-            if grid is None or like is not None:
-                return LinearMap(operator, adjoint, like, grid)
-            return LinearMap(operator(grid), adjoint and adjoint(grid), None, grid)
-
         self.at, self.grids, self.norm_bound = functools.cache(build), grids, norm_bound
-
-    def first_map(self) -> LinearMap:
-        return self.at(simplest(self.grids))
 
     def cases(self, draw: Callable[[LinearMap, np.random.Generator], Case]) -> Strategy[Case]:
         return st.builds(

@@ -11,7 +11,16 @@ from .._arguments import Array, as_numpy, positive, whole_number
 from ..functions import Conjugate, Separable
 from .counter_examples import Case
 from .frameworks import Form
-from .laws import ROUNDINGS, Law, Search, apply_laws, require, require_equal, require_true
+from .laws import (
+    ROUNDINGS,
+    Law,
+    Search,
+    apply_laws,
+    least_eps,
+    require,
+    require_equal,
+    require_true,
+)
 from .strategies import Strategy, generators, vectors
 
 _STEPS = (1.0, 0.5, 2.0, 0.1, 10.0)
@@ -28,6 +37,7 @@ def check_prox(
     jacobian: Callable[[Any, float, Any], Any] | None = None,
     conjugate: Any = None,
     scale: float = 1.0,
+    tol: float | None = None,
     **search: Unpack[Search],
 ) -> tuple[str, ...]:
     """Apply the prox laws, and return their names; raise `BrokenLaws` if any fails.
@@ -35,7 +45,8 @@ def check_prox(
     `function` is `prox(v, step)`, or an object with that method and perhaps `value` and
     `prox_jacobian`. It takes float64 vectors of a `size`, or arrays like the example `like`, whose
     entries are typically of size `scale`. PyTorch and JAX supply a missing `jacobian(v, step,
-    direction)`. `conjugate` is the prox of f*, worked out without Moreau's identity.
+    direction)`. `conjugate` is the prox of f*, worked out without Moreau's identity. `tol` is the
+    prox's relative accuracy, where that is coarser than its dtype.
     """
     __tracebackhide__ = True
     if (size is None) == (like is None):
@@ -46,7 +57,7 @@ def check_prox(
     if value is None and _has_value(function):
         value = function.value
     jacobian = jacobian or getattr(function, "prox_jacobian", None)
-    f = _ProxLaws(_prox_of("function", function), form, positive("scale", scale))
+    f = _ProxLaws(_prox_of("function", function), form, positive("scale", scale), least_eps(tol))
 
     laws = [
         Law("finiteness", f.extremes(), f.finiteness),
@@ -90,10 +101,12 @@ Product = Callable[[Array, float, Array], Array]
 
 
 class _ProxLaws:
-    def __init__(self, prox: Callable[[Any, float], Any], form: Form, scale: float) -> None:
+    def __init__(
+        self, prox: Callable[[Any, float], Any], form: Form, scale: float, eps: float
+    ) -> None:
         self._prox, self.form, self.scale = prox, form, scale
         result = Form("the result of prox", prox(form.native(np.full(form.shape, scale)), 1.0))
-        self.eps = max(form.eps, result.eps)
+        self.eps = max(eps, form.eps, result.eps)
 
     def prox(self, v: Array, step: float) -> Array:
         return self.form.read("the result of prox", self._prox(self.form.native(v), step))
