@@ -9,7 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -22,7 +22,7 @@ SHIPPED = Path(__file__).parent / "shipped"
 
 
 @contextlib.contextmanager
-def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
+def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
     """A file that appears at `path` whole or not at all."""
     final = Path(os.path.realpath(path))
     if not final.parent.is_dir():

@@ -31,7 +31,7 @@ _NEWTON_STEPS = 8
 _NEWTON_DAMPING = 1e-6
 _ADJOINT_DAMPING = 1e-9
 _NEWTON_GAP = 1e-9  # with a strongly concave dual, Newton's method converges from here
-_KRYLOV_STEPS = 40
+_KRYLOV_STEPS, _KRYLOV_RESTARTS = 40, 20
 _AFFORDABLE_OPERATIONS = 2.5e9
 
 
@@ -169,14 +169,16 @@ class Newton:
         )
         V, missing = np.zeros_like(right_side), right_side
         aim = max(self.options.tol**2, 1e-14) * norm(right_side)
-        while norm(missing) > aim:
+        for attempt in range(_KRYLOV_RESTARTS):
+            if not norm(missing) > aim:
+                break
             raise_if_cancelled()
             pushed, _ = gmres(
                 operator, missing, rtol=1e-6, atol=aim, restart=_KRYLOV_STEPS, maxiter=1
             )
             trial = V + system.solve(pushed)
             left = right_side - system.derivative(jacobians, trial)
-            if not norm(left) < 0.5 * norm(missing) and V.any():
+            if attempt and not norm(left) < 0.5 * norm(missing):
                 break
             V, missing = trial, left
         adjoint = system.times(jacobians, V)
