@@ -1,3 +1,5 @@
+import multiprocessing
+import os
 import pickle
 from pathlib import Path
 
@@ -245,3 +247,16 @@ def test_huge_matrices_are_refused():
 def test_bad_fields_are_named(fields):
     with pytest.raises(ValueError, match=next(iter(fields))):
         rp.Shearlet(**fields)
+
+
+def denoise_on_two_threads():
+    task = rp.Denoising(noisy_pair((128, 128))[0])
+    return rp.solve(rp.Shearlet(), task, iterations=2, threads=2).image
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:Warning")  # Python and JAX warn of any live thread
+def test_threads_work_after_a_fork():
+    image = denoise_on_two_threads()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert np.array_equal(pool.apply_async(denoise_on_two_threads).get(120), image)
