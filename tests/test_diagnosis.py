@@ -126,6 +126,11 @@ def test_too_few_iterations_are_named(key, count, steps):
     assert steps or f"after {count} steps" in cause.text
 
 
+def test_one_number_that_a_replay_hits_is_named_too():
+    early = rp.gradient(MODELS["tv"], TASK, CLEAN, wrt="weight", iterations=12)
+    assert "after 12 steps" in only_cause("tv", early.grads).text
+
+
 def test_an_adjoint_that_stopped_early_is_named():
     solved = rp.solve(MODELS["tv"].problem(TASK), tol=1e-10)
     early = rp.gradient(MODELS["tv"], TASK, CLEAN, wrt="xi", iterations=3, start=solved)

@@ -54,7 +54,7 @@ def piggyback(xi, eta, noisy, target, bug=None):
 
     tau = sigma = 0.25
     decay, pixels = 1 + tau * SMOOTHING, 1 if bug == "sum" else u.numel()
-    for _ in range(40 if bug == "early stop" else 600):
+    for _ in range(40 if bug == "early stop" else 350):
         u_new = (u - tau * (D_transposed(p)[0] - noisy)) / (1 + tau)
         U_new = (U - tau * (D_transposed(P)[0] + (u - target) / pixels)) / (1 + tau)
         moved = q + tau * interpolate(F, p), Q + tau * interpolate(F, P)

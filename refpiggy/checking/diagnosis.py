@@ -16,7 +16,7 @@ from .report import Cause, position
 
 # A mistake explains a candidate if it leaves at most this share of the error, or the tolerance.
 _UNEXPLAINED = 0.03
-_FEWEST_FOR_A_FREE_FACTOR = 4  # fewer entries are proportional by chance
+_FEWEST_TO_BE_EVIDENT = 4  # fewer entries are near or proportional by chance
 _SLIGHT = 0.01
 _WORST_SHOWN = 3
 
@@ -93,14 +93,14 @@ def _explain(
 ) -> Explanation | None:
     """The first mistake that matches as it is, or else the first that does up to a factor."""
     error = min(norm(given - reference.grads[name]) / norm(given), 1.0)
-    slack, mistakes = max(_UNEXPLAINED * error, min(tolerance, error / 2)), list(mistakes)
+    is_evident, mistakes = np.count_nonzero(given) >= _FEWEST_TO_BE_EVIDENT, list(mistakes)
+    slack = max(_UNEXPLAINED * error * (1 if is_evident else 0.1), min(tolerance, error / 2))
     for mistake in mistakes:
         if norm(given - mistake.gradient) <= slack * norm(given):
             return mistake.kind, f"{mistake.text}."
     for mistake in mistakes:
         factor = _factor(given, mistake.gradient)
         misfit = norm(given - factor * mistake.gradient) / norm(given)
-        is_evident = np.count_nonzero(given) >= _FEWEST_FOR_A_FREE_FACTOR
         if misfit > slack or (mistake.kind and not is_evident):
             continue
         usual = describe_factor(reference.subject, factor, max(3 * misfit, tolerance))

@@ -20,6 +20,7 @@ _MOST_UPDATES = 2e8  # of unknowns, in one replay
 _SAME = 1e-3
 _CHANCE = 1e-5  # that a random error is as well aligned with one of the replay's
 _LEAST_COSINE = 0.7
+_FEWEST_FOR_A_DIRECTION = 4
 
 
 def early_stop(reference: Reference, arrays: Parameters, names: Sequence[str]) -> str | None:
@@ -34,18 +35,20 @@ def early_stop(reference: Reference, arrays: Parameters, names: Sequence[str]) -
         return joined({n: (grads[n] - reference.grads[n]) / sizes[n] for n in names}, names)
 
     error = error_of(arrays)
-    if len(error) < 4:
-        return None
+    # So few entries point the same way by chance; only a replay that hits them is evidence.
+    furthest = _CHANCE if len(error) < _FEWEST_FOR_A_DIRECTION else np.inf
     # A random direction in d dimensions has a cosine above c with odds near (1 − c²)^((d − 1)/2).
-    needed = max(_LEAST_COSINE, np.sqrt(1 - _CHANCE ** (2 / (len(error) - 1))))
+    needed = max(_LEAST_COSINE, np.sqrt(1 - _CHANCE ** (2 / max(len(error) - 1, 1))))
     matches = []
     for what, starts, steps in _settings(reference):
         for stage in _replay(reference, starts, steps, names):
             errors = {count: error_of(grads) for count, grads in stage.items()}
             for count, other in errors.items():
                 comparable = norm(error) / 3 < norm(other) < 3 * norm(error)
-                if comparable and error @ other >= needed * norm(error) * norm(other):
-                    matches.append((norm(error - other) / norm(error), count, what))
+                aligned = error @ other >= needed * norm(error) * norm(other)
+                distance = norm(error - other) / norm(error)
+                if comparable and aligned and distance < furthest:
+                    matches.append((distance, count, what))
             is_past = max(map(norm, errors.values())) < norm(error) / 3
             if is_past or (matches and min(matches)[0] < _SAME):
                 break
