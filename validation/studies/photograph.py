@@ -23,7 +23,7 @@ MODELS = {
 }
 
 
-def denoise(model: rp.Model, task: rp.Task) -> tuple[Any, float]:
+def denoise(model: rp.Model, task: Any) -> tuple[Any, float]:
     """The image, and the peak resident memory of this process in GB."""
     import resource
 
@@ -40,7 +40,7 @@ def run(quick: bool) -> Iterator[Finding]:
     if os.name != "posix":
         return
     clean = rp.data.photographs("test")[0][np.s_[50:98, 160:208] if quick else ...]
-    (task,), _ = rp.data.noisy([clean])
+    task: Any = rp.data.noisy([clean]).tasks[0]
     frame = np.pad(np.zeros(np.subtract(clean.shape, 4), dtype=bool), 2, constant_values=True)
     # A fork server's children inherit no peak from this process.
     context, images = multiprocessing.get_context("forkserver"), {}
