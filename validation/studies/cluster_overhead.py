@@ -1,8 +1,8 @@
 """What a learning step costs on a Dask cluster besides its solves, and so how far one scales.
 
 All figures are CPU time, on loopback. The client and the scheduler share this process, and their
-work is the part of a step that more workers do not shorten. What an idle cluster spends in the
-same time, on heartbeats and monitoring, is taken off.
+work is the part of a step that more workers do not shorten. Heartbeats and monitoring add to
+some steps, more so on a busy machine, so each figure is the lower quartile of the steps.
 """
 
 import logging
@@ -17,30 +17,24 @@ import refpiggy as rp
 
 from ..findings import Finding, at_most
 
-_WARM_UP = 3
 _THREADS = 2
-_IDLE_SECONDS = 5
 
 
 def _step_cost(
-    clock: Callable[[], Any], model: rp.Model, count: int, size: int, steps: int, **options: Any
-) -> tuple[Any, rp.Learned]:
-    """The mean advance of `clock` in the steps between the warm-up and the last validation."""
+    clock: Callable[[], float], model: rp.Model, count: int, size: int, steps: int, **options: Any
+) -> tuple[float, rp.Learned]:
+    """How far `clock` advances in a step; the last one, which validates, is left out."""
     readings = []
-
-    def read(run: rp.Learned) -> None:
-        if len(run.training_losses) in (_WARM_UP, _WARM_UP + steps):
-            readings.append(clock())
-
     data = rp.data.noisy(rp.data.cartoons(count, size))
-    total = _WARM_UP + steps + 1
-    settings = {"steps": total, "validate_every": total, "tol": 0.1, "progress": False, **options}
-    learned = rp.learn(model, *data, threads=1, callback=read, **settings)
-    return (readings[1] - readings[0]) / steps, learned
+    settings = {"steps": steps, "validate_every": steps, "tol": 0.1, "progress": False, **options}
+    learned = rp.learn(
+        model, *data, threads=1, callback=lambda _: readings.append(clock()), **settings
+    )
+    return float(np.quantile(np.diff(readings[:-1]), 0.25)), learned
 
 
 def run(quick: bool) -> Iterator[Finding]:
-    model, steps = rp.TGV.random(), 2 if quick else 40
+    model, steps = rp.TGV.random(), 3 if quick else 50
     counts = (2,) if quick else (1, 2, 3, 4)
     with (
         LocalCluster(
@@ -55,25 +49,22 @@ def run(quick: bool) -> Iterator[Finding]:
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
-
-        def clocks() -> Any:
-            workers = sum(client.run(time.process_time).values())
-            return np.array([time.process_time(), workers, time.monotonic()])
-
-        central, on_workers, same = [], [], []
+        central, same = [], []
         for count in counts:
             cluster.scale(count)
             client.wait_for_workers(count)
             tiny = model, count * _THREADS, 8, steps  # next to nothing to solve
             alone, local = _step_cost(time.process_time, *tiny, inner_iterations=1)
-            cost, spread = _step_cost(clocks, *tiny, inner_iterations=1, client=client)
-            before = clocks()
-            time.sleep(0 if quick else _IDLE_SECONDS)
-            idle = clocks() - before
-            cost -= idle * cost[2] / idle[2]
-            central.append(cost[0])
-            on_workers.append((cost[1] - alone) / count)
+            cost, spread = _step_cost(time.process_time, *tiny, inner_iterations=1, client=client)
+            central.append(cost)
             same.append(spread.latest == local.latest and spread.loss == local.loss)
+        all_workers, _ = _step_cost(
+            lambda: sum(client.run(time.process_time).values()),
+            *tiny,
+            inner_iterations=1,
+            client=client,
+        )
+        on_a_worker = (all_workers - alone) / counts[-1]
     yield Finding("a cluster gives the local result, bit for bit", f"{same}", all(same))
     if quick:  # its workers are threads of this process, so their time cannot be told apart
         return
@@ -82,11 +73,11 @@ def run(quick: bool) -> Iterator[Finding]:
     table = ", ".join(f"{n}: {1e3 * cost:.1f}" for n, cost in zip(counts, central, strict=True))
     claim = f"ms a step in client and scheduler ({table}) = {1e3 * fixed:.1f} + workers × slope"
     yield at_most(claim, 1e3 * each, 10)
-    yield at_most("ms a step on each worker", 1e3 * np.median(on_workers), 15)
+    yield at_most("ms a step on each worker", 1e3 * on_a_worker, 15)
     for size in (32, 64, 256):
-        sample, _ = _step_cost(time.process_time, model, 1, size, 5)
+        sample, _ = _step_cost(time.process_time, model, 1, size, 8)
         # A step takes (samples a thread) × sample + overheads; solves are half of it up to here.
-        limits = [(n * sample - fixed - np.median(on_workers)) / each for n in (1, 8)]
+        limits = [(n * sample - fixed - on_a_worker) / each for n in (1, 8)]
         yield Finding(
             f"TGV at {size}²: workers at half efficiency, with 1 and with 8 samples a thread",
             f"{limits[0]:.0f} and {limits[1]:.0f}, from {1e3 * sample:.0f} ms a sample",
