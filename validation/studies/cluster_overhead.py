@@ -20,6 +20,10 @@ from ..findings import Finding, at_most
 _THREADS = 2
 
 
+def _usual_advance(readings: list[float]) -> float:
+    return float(np.quantile(np.diff(readings), 0.25))
+
+
 def _step_cost(
     clock: Callable[[], float], model: rp.Model, count: int, size: int, steps: int, **options: Any
 ) -> tuple[float, rp.Learned]:
@@ -30,11 +34,20 @@ def _step_cost(
     learned = rp.learn(
         model, *data, threads=1, callback=lambda _: readings.append(clock()), **settings
     )
-    return float(np.quantile(np.diff(readings[:-1]), 0.25)), learned
+    return _usual_advance(readings[:-1]), learned
+
+
+def _empty_cost(clock: Callable[[], float], client: Client, steps: int) -> float:
+    """Dask's own price for one task on each worker."""
+    readings, workers = [], list(client.nthreads())
+    for _ in range(steps):
+        client.gather([client.submit(int, workers=[each], pure=False) for each in workers])
+        readings.append(clock())
+    return _usual_advance(readings)
 
 
 def run(quick: bool) -> Iterator[Finding]:
-    model, steps = rp.TGV.random(), 3 if quick else 50
+    model, steps = rp.TGV.random(), 3 if quick else 40
     counts = (2,) if quick else (1, 2, 3, 4)
     with (
         LocalCluster(
@@ -58,26 +71,27 @@ def run(quick: bool) -> Iterator[Finding]:
             cost, spread = _step_cost(time.process_time, *tiny, inner_iterations=1, client=client)
             central.append(cost)
             same.append(spread.latest == local.latest and spread.loss == local.loss)
-        all_workers, _ = _step_cost(
-            lambda: sum(client.run(time.process_time).values()),
-            *tiny,
-            inner_iterations=1,
-            client=client,
-        )
+
+        def workers_clock() -> float:
+            return sum(client.run(time.process_time).values())
+
+        all_workers, _ = _step_cost(workers_clock, *tiny, inner_iterations=1, client=client)
         on_a_worker = (all_workers - alone) / counts[-1]
+        floors = [_empty_cost(clock, client, steps) for clock in (time.process_time, workers_clock)]
     yield Finding("a cluster gives the local result, bit for bit", f"{same}", all(same))
     if quick:  # its workers are threads of this process, so their time cannot be told apart
         return
 
     each, fixed = np.polyfit(counts, central, 1)
     table = ", ".join(f"{n}: {1e3 * cost:.1f}" for n, cost in zip(counts, central, strict=True))
-    claim = f"ms a step in client and scheduler ({table}) = {1e3 * fixed:.1f} + workers × slope"
-    yield at_most(claim, 1e3 * each, 10)
-    yield at_most("ms a step on each worker", 1e3 * on_a_worker, 15)
+    claim = f"client and scheduler ({table} ms; {1e3 * fixed:.1f} + {1e3 * each:.1f} a worker)"
+    yield at_most(f"{claim}, over empty tasks", central[-1] / floors[0], 2)
+    claim = f"each worker ({1e3 * on_a_worker:.1f} ms)"
+    yield at_most(f"{claim}, over an empty task", on_a_worker * counts[-1] / floors[1], 3)
     for size in (32, 64, 256):
         sample, _ = _step_cost(time.process_time, model, 1, size, 8)
         # A step takes (samples a thread) × sample + overheads; solves are half of it up to here.
-        limits = [(n * sample - fixed - on_a_worker) / each for n in (1, 8)]
+        limits = [max(n * sample - fixed - on_a_worker, 0) / each for n in (1, 8)]
         yield Finding(
             f"TGV at {size}²: workers at half efficiency, with 1 and with 8 samples a thread",
             f"{limits[0]:.0f} and {limits[1]:.0f}, from {1e3 * sample:.0f} ms a sample",
