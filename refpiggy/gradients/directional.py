@@ -154,7 +154,7 @@ def directional_derivative(
 
     `direction` maps some parameter names to arrays of their shapes; it is not normalised. The other
     arguments are those of `gradient`, so a `SaddlePoint` takes `(problem, loss, direction=...)`.
-    It costs five to eleven solves a sample. It raises `NotConverged` if one of them misses `tol`,
+    It costs five to thirteen solves a sample. It raises `NotConverged` if one of them misses `tol`,
     or if the image is not unique.
     """
     samples = make_samples(model, task, target, loss)

@@ -27,7 +27,21 @@ _TOLS = {**dict.fromkeys(METHODS, 1e-8), "piggyback": 1e-10}
 # Differences amplify the solver's noise, so pairs with them get more room.
 _LIMIT, _DIFFERENCES_LIMIT = 1e-6, 1e-4
 _MOST_QUICK_ENTRIES = 4
+_MOST_DOUBLINGS = 4
 _PAIRS = list(itertools.combinations(METHODS, 2))
+
+
+def _is_zero(result: rp.Gradient) -> bool:
+    return not max(np.abs(part).max() for part in result.grads.values()) > 1e-6 * result.loss
+
+
+def _with_a_gradient(case: Example) -> Example:
+    """A model too weak to change the image would give nothing to compare."""
+    for _ in range(_MOST_DOUBLINGS):
+        if not _is_zero(as_far_as_it_gets(rp.gradient, *case, tol=1e-3)):
+            break
+        case = case._replace(model=case.model.scaled(2))
+    return case
 
 
 def _compare(case: Example, quick: bool) -> tuple[dict[tuple[str, str], float], list[str]]:
@@ -43,8 +57,7 @@ def _compare(case: Example, quick: bool) -> tuple[dict[tuple[str, str], float], 
                 rp.gradient, *case, method=method, wrt=wrt, tol=_TOLS[method]
             )
             grads[method] = result.grads
-            largest = max(np.abs(part).max() for part in result.grads.values())
-            if not (result.converged and largest > 1e-6 * result.loss):
+            if not result.converged or _is_zero(result):
                 failed.append(method)
     return {(a, b): distance(grads[b], grads[a]) for a, b in _PAIRS if b in grads}, failed
 
@@ -59,7 +72,7 @@ def run(quick: bool) -> Iterator[Finding]:
         for seed, task in enumerate(tasks, index):
             shape = _SHAPES[seed % 2]
             case = example(model, task, shape, 0.1 if quick else _SMOOTHING, seed)
-            distances, failed = _compare(case, quick)
+            distances, failed = _compare(_with_a_gradient(case), quick)
             failures += [f"{method} on {model}, {task}" for method in failed]
             table += distances.items()
             cells = [f"{distances[pair]:.1e}" if pair in distances else "" for pair in _PAIRS]
