@@ -41,7 +41,7 @@ def test_each_optimizer_finds_the_best_weight(name):
         *data,
         parameters="weight",
         optimizer=optimizer,
-        steps=16,
+        steps=40 if name == "inertial" else 16,  # its steps shrink with the gradient
     )
     assert learned.validation_losses[0] > 1.3 * best
     assert learned.loss < 1.01 * best
@@ -187,11 +187,24 @@ class TestSearch:
             assert learned.loss == pytest.approx(converged_loss(learned.model, data, tol=1e-5))
 
     def test_a_diverging_start_drops_out(self):
-        starts = [rp.TV.forward(0.1), rp.TV.forward(1e-300)]
-        stages = [rp.Stage(**scripted(1e299, 1e-299, 1e299)), rp.Stage(**scripted(1))]
-        learned = rp.learn(starts, *DATA, stages=stages, max_iterations=2000, **QUICK)
-        assert [bool(trial.failure) for trial in learned.trials] == [True, False, False]
-        assert learned.trials[2].start == 1
+        class Unstable(Optimizer):
+            def changes(self, loss, grads, memory, step, steps):
+                return {"weight": np.array(1e4 if grads["weight"] < 0 else -0.1)}
+
+        starts = [rp.TV.forward(0.01), rp.TV.forward(0.2)]
+        stages = [rp.Stage(), rp.Stage()]
+        learned = rp.learn(
+            starts, *DATA, stages=stages, optimizer=Unstable(), parameters="weight", **QUICK
+        )
+        outcomes = [(trial.start, bool(trial.failure)) for trial in learned.trials]
+        assert outcomes == [(0, True), (1, False), (1, False)]
+        assert learned.latest.weight == pytest.approx(0.2 * np.exp(-0.4))
+
+    def test_a_start_whose_solves_fail_drops_out(self):
+        starts = [rp.TV.condat(1.0), rp.TV.forward(0.01, smoothing=0.1)]
+        options = {"inner_iterations": None, "gradient_tol": 1e-9, "max_iterations": 300}
+        learned = rp.learn(starts, *DATA, **{**QUICK, **options})
+        assert [bool(trial.failure) for trial in learned.trials] == [True, False]
 
     def test_when_all_drop_out_the_error_carries_the_best_so_far(self):
         model = rp.TV.forward(0.01)
