@@ -24,7 +24,9 @@ _KNOTS = np.linspace(0, 3, 13)
 
 def _distinct(normals: Array, symmetry: str | None) -> Array:
     period = np.pi / 2 if symmetry == "quarter-turn" else 2 * np.pi
-    angles = np.unique(np.round((np.arctan2(normals[:, 1], normals[:, 0]) + 1) % period - 1, 7))
+    angles = (np.arctan2(normals[:, 1], normals[:, 0]) + 1) % period - 1  # no side lies at the cut
+    # Rounded angles would turn exact ties between boundaries into near ones.
+    angles = angles[np.unique(angles.round(7), return_index=True)[1]]
     return np.column_stack([np.cos(angles), np.sin(angles)])
 
 

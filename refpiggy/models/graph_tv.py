@@ -18,7 +18,6 @@ from .._arguments import (
     non_negative,
 )
 from ..functions import Box
-from ..images import as_image
 from ..operators import differences
 from . import filters
 from .base import Model, Regularizer
@@ -131,12 +130,6 @@ class GraphTV(Model):
         i, j = np.arange(shape[0])[:, None] % self.cell[0], np.arange(shape[1]) % self.cell[1]
         rising = np.concatenate([positions[0, i[:-1], j], positions[1, i, j[:-1]]], axis=None)
         return Capacities(weights=EdgeWeights(self.alpha, rising), smoothing=self.smoothing)
-
-    def value(self, image: Any) -> float:
-        """The cost of a grey image, without smoothing."""
-        u = as_image("image", image, None)
-        steps, flows = differences(u.shape) @ u.ravel(), self._capacities(u.shape)
-        return float(np.maximum(flows.lower * steps, flows.upper * steps).sum())
 
     def regularizer(self, shape: Shape) -> Regularizer:
         """Its operator is D, and p is a flow that the weights bound."""

@@ -7,7 +7,6 @@ import numpy as np
 
 from .._arguments import Shape, assign, non_negative, whole_number
 from ..functions import GroupBall
-from ..images import as_image
 from ..memory import require_memory
 from ..operators.spectral import SpectralGradient
 from .base import Model, Regularizer
@@ -41,12 +40,6 @@ class ShannonTV(Model):
         return cls(
             weight=float(np.random.default_rng(seed).uniform(0.03, 0.05)), smoothing=smoothing
         )
-
-    def value(self, image: Any) -> float:
-        """The cost of a grey image, weight included, without smoothing."""
-        u = as_image("image", image, None)
-        slopes = self.operator(u.shape) @ u.ravel()
-        return self.weight * float(np.hypot(*slopes.reshape(2, -1)).sum())
 
     def regularizer(self, shape: Shape) -> Regularizer:
         """Its operator is ∇U / n² on the finer grid."""
