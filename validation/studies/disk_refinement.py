@@ -54,4 +54,6 @@ def run(quick: bool) -> Iterator[Finding]:
     yield at_most("Raviart–Thomas's rate differs from ½ by", abs(whole - 0.5), 0.07)
     yield at_least("its rate towards the pixel averages", averaged, 0.43)
     yield at_least("Condat's rate", rates["Condat"][0], 0.43)
-    yield at_most("the rate of the uniform graph, whose limit is wrong", rates["uniform graph"][1], 0.1)
+    yield at_most(
+        "the rate of the uniform graph, whose limit is wrong", rates["uniform graph"][1], 0.1
+    )

@@ -68,7 +68,9 @@ def run(quick: bool) -> Iterator[Finding]:
         0.05,
     )
     for name in WORSE_THAN_CONDAT:
-        yield at_least(f"mean inpainting error of {name} over Condat's", errors[name].mean() / condat.mean(), 5)
+        yield at_least(
+            f"mean inpainting error of {name} over Condat's", errors[name].mean() / condat.mean(), 5
+        )
     yield at_least(
         "mean denoising error of forward differences over Condat's",
         deformations["forward differences"].mean() / deformations["Condat"].mean(),
