@@ -1,7 +1,7 @@
 """Abergel and Moisan's Shannon total variation."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 

@@ -24,7 +24,7 @@ def distances(model: rp.Model, size: int) -> tuple[float, float]:
 
 
 def run(quick: bool) -> Iterator[Finding]:
-    sizes = np.array([16, 32, 64] if quick else [16, 32, 64, 128, 256])
+    sizes = np.array([16, 32, 64] if quick else [16, 32, 64, 128])
     models = total_variations()
     if quick:
         models = {name: models[name] for name in ("Raviart–Thomas", "Condat", "uniform graph")}

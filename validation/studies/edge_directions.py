@@ -10,7 +10,6 @@ import refpiggy as rp
 from ..discretizations import framed_edge, legend_beside, line_style, total_variations
 from ..findings import Finding, at_least, at_most, output_path
 
-
 DENOISING_WEIGHT = 0.3
 WORSE_THAN_CONDAT = ("forward differences", "Raviart–Thomas", "uniform graph", "graph-8x8")
 

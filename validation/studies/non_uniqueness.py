@@ -14,7 +14,7 @@ import refpiggy as rp
 from ..discretizations import framed_edge, total_variations
 from ..findings import Finding, at_least, at_most, output_path
 
-AMBIGUOUS, CONTROL = ("Raviart–Thomas", "uniform graph", "graph-8x8"), "forward differences"
+AMBIGUOUS, CONTROL = ("Raviart–Thomas", "uniform graph", "graph-2x2"), "forward differences"
 VISIBLE = 0.01
 
 
@@ -28,8 +28,8 @@ class Trial(NamedTuple):
 def trial(model: rp.Model, size: int, degrees: float) -> Trial:
     task, edge = framed_edge(size, degrees)
     start, solutions = model.problem(task).cold_start(), []
-    for grey in (0.0, 1.0):
-        start.x[: edge.size] = grey
+    for guess in (0.0, edge.ravel()):
+        start.x[: edge.size] = guess
         solutions.append(rp.solve(model, task, start=start, tol=1e-6))
     try:
         gradient, message = rp.gradient(model, task, edge, method="exact"), ""
@@ -42,7 +42,7 @@ def trial(model: rp.Model, size: int, degrees: float) -> Trial:
 
 
 def draw(examples: dict[str, Trial]) -> None:
-    figure = Figure((8, 6.4), layout="constrained")
+    figure = Figure((2 * len(examples), 6.4), layout="constrained")
     grid = figure.subplots(3, len(examples), subplot_kw={"xticks": [], "yticks": []})
     for column, (name, (images, costs, gap, claims)) in zip(grid.T, examples.items(), strict=True):
         column[0].set_title(f"{name}\nunique = {claims[0]}", size=9)
@@ -51,7 +51,7 @@ def draw(examples: dict[str, Trial]) -> None:
             axes.set_xlabel(f"cost {cost:.3f}", size=8)
         column[2].imshow(np.abs(images[0] - images[1]), cmap="magma", vmin=0, vmax=1)
         column[2].set_xlabel(f"at most {gap:.3f}", size=8)
-    for axes, label in zip(grid[:, 0], ("from black", "from white", "difference"), strict=True):
+    for axes, label in zip(grid[:, 0], ("from black", "from the edge", "difference"), strict=True):
         axes.set_ylabel(label)
     figure.savefig(output_path("non-uniqueness.png"))
 
@@ -59,7 +59,8 @@ def draw(examples: dict[str, Trial]) -> None:
 def run(quick: bool) -> Iterator[Finding]:
     size, angles = (12, [35, 110]) if quick else (24, [10, 35, 60, 85, 110, 135, 160])
     models, examples = total_variations(), {}
-    for name in (*AMBIGUOUS, CONTROL):
+    # Larger cells have fewer ties, so they need larger images and more edges to show one.
+    for name in (*AMBIGUOUS, *([] if quick else ["graph-8x8"]), CONTROL):
         trials = [trial(models[name], size, angle) for angle in angles]
         examples[name] = max(trials, key=lambda each: each.gap)
         cost_gap = max(abs(each.costs[0] / each.costs[1] - 1) for each in trials)
