@@ -22,9 +22,7 @@ def main(names: tuple[str, ...], quick: bool) -> None:
         click.secho(name, bold=True)
         began = time.perf_counter()
         for finding in importlib.import_module(f"{studies.__name__}.{name}").run(quick):
-            click.echo(
-                f"  {'ok  ' if finding.holds else 'FAIL'} {finding.claim}: {finding.measured}"
-            )
+            click.echo(f"  {finding}")
             verdicts.append(finding.holds)
         click.echo(f"  ({time.perf_counter() - began:.0f} s)")
     click.echo(f"{verdicts.count(True)} passed, {verdicts.count(False)} failed")

@@ -11,6 +11,9 @@ class Finding(NamedTuple):
     measured: str
     holds: bool
 
+    def __str__(self) -> str:
+        return f"{'ok  ' if self.holds else 'FAIL'} {self.claim}: {self.measured}"
+
 
 def at_most(claim: str, value: float, limit: float) -> Finding:
     return Finding(claim, f"{value:.3g} ≤ {limit:.3g}", bool(value <= limit))

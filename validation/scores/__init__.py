@@ -1,0 +1,1 @@
+"""The scores of the shipped models: `python -m validation.scores`."""

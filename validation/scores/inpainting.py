@@ -1,0 +1,76 @@
+"""The lecture's table of edge inpainting, and checks of the best shipped filters."""
+
+import functools
+from collections.abc import Iterator
+
+import refpiggy as rp
+
+from ..findings import Finding, at_least, at_most, output_path
+from .scoring import restored, squared_errors, table
+
+_TRAINING, _TEST = 0, 100  # seeds
+# Each column's model, its published training and test errors, and the ratio that it should reach.
+_COLUMNS: dict[str, tuple[rp.Model | str, float, float, float | None]] = {
+    "FD": (rp.TV.forward(), 135, 134, None),
+    "RT": (rp.TV.raviart_thomas(), 195, 194, None),
+    "Condat": (rp.TV.condat(), 6.69, 6.33, None),
+    "n=2": ("tv-edges-2", 1.26, 1.63, 3.9),
+    "n=2 (s)": ("tv-edges-2s", 1.22, 1.45, 4.4),
+    "n=3": ("tv-edges-3", 1.19, 1.29, 4.9),
+    "n=3 (s)": ("tv-edges-3s", 1.27, 1.29, 4.9),
+    "n=4 (s)": ("tv-edges-4s", 0.85, 0.87, 7.3),
+    "n=8 (s)": ("tv-edges-8s", 0.77, 0.82, 7.7),
+}
+
+
+@functools.cache
+def _error(
+    column: str, seed: int = _TEST, count: int = 64, size: int = 64, exact: bool = False
+) -> float:
+    source = _COLUMNS[column][0] if column in _COLUMNS else column
+    model = rp.load(source) if isinstance(source, str) else source
+    options = {"method": "exact", "tol": 1e-4} if exact else {"tol": 2e-5}
+    return float(
+        1e5 * squared_errors(model, rp.data.edges(count, size, seed=seed), **options).mean()
+    )
+
+
+def lecture() -> Iterator[str | Finding]:
+    ratios = {name: _error("Condat") / _error(name) for name in _COLUMNS}
+    rows = [
+        ["train", *(f"{_error(name, _TRAINING):.3g}" for name in _COLUMNS)],
+        ["test", *(f"{_error(name):.3g}" for name in _COLUMNS)],
+        ["Condat ÷ test", *(f"{ratio:.2g}" for ratio in ratios.values())],
+        ["published train", *(f"{column[1]:g}" for column in _COLUMNS.values())],
+        ["published test", *(f"{column[2]:g}" for column in _COLUMNS.values())],
+        ["published ratio", *(f"{6.33 / column[2]:.2g}" for column in _COLUMNS.values())],
+    ]
+    yield table(["10⁵ × MSE", *_COLUMNS], rows)
+    for name, (*_, goal) in _COLUMNS.items():
+        if goal:
+            yield at_least(f"Condat's test error over that of {name}", ratios[name], goal)
+
+
+def best() -> Iterator[str | Finding]:
+    names = "Condat", "tv-inpainting"
+    cases = {
+        "64 edges of 64²": {},
+        "16 of those": {"count": 16},
+        "those 16, interior point": {"count": 16, "exact": True},
+        "24 edges of 48²": {"count": 24, "size": 48},
+        "24 edges of 96²": {"count": 24, "size": 96},
+    }
+    errors = {case: [_error(name, **options) for name in names] for case, options in cases.items()}
+    rows = [[case, f"{a:.3g}", f"{b:.3g}", f"{a / b:.1f}"] for case, (a, b) in errors.items()]
+    yield table(["10⁵ × MSE", *names, "Ratio"], rows)
+    (_, first_order), (_, interior) = errors["16 of those"], errors["those 16, interior point"]
+    yield at_most("interior-point error over the primal-dual one", interior / first_order, 1.1)
+    for case in list(cases)[-2:]:
+        yield at_least(f"ratio on {case}", errors[case][0] / errors[case][1], 2)
+
+    edge = rp.data.edges(1, 32, seed=_TEST + 3)
+    models = {"forward": rp.TV.forward(), "Raviart–Thomas": rp.TV.raviart_thomas()}
+    models |= {"Condat": rp.TV.condat(), "tv-inpainting": rp.load("tv-inpainting")}  # type: ignore[dict-item]
+    images = {name: restored(model, edge, tol=1e-5)[0] for name, model in models.items()}
+    figure = rp.plots.comparison(edge.tasks[0], edge.targets[0], images)
+    figure.savefig(output_path("inpainting.png"), dpi=90)
