@@ -1,5 +1,6 @@
 """Checks that turn users' arguments into float64 values, or name what is wrong with them."""
 
+import math
 import numbers
 from collections.abc import Collection
 from typing import Any
@@ -46,15 +47,20 @@ def finite_array(name: str, value: Any, ndim: int | None = None) -> Array:
     return array
 
 
+def _number(name: str, value: Any) -> float:
+    is_plain = isinstance(value, float) and math.isfinite(value)
+    return float(value if is_plain else finite_array(name, value, ndim=0))
+
+
 def non_negative(name: str, value: Any) -> float:
-    number = float(finite_array(name, value, ndim=0))
+    number = _number(name, value)
     if number < 0:
         raise ValueError(f"{name} must not be negative, got {number:g}")
     return number
 
 
 def positive(name: str, value: Any) -> float:
-    number = float(finite_array(name, value, ndim=0))
+    number = _number(name, value)
     if number <= 0:
         raise ValueError(f"{name} must be positive, got {number:g}")
     return number

@@ -26,6 +26,7 @@ class Field:
     is_flat: bool = False
 
     @staticmethod
+    @functools.lru_cache(maxsize=1024)
     def flat(size: int, components: int = 1) -> "Field":
         return Field(((1, size // components),) * components, is_flat=True)
 

@@ -128,7 +128,7 @@ def _problems_to_solve(
         yield model, model.K.shape[1]
         return
     assert task is not None
-    regularizer = model.solving_regularizer(task.grid)
+    regularizer = model.regularizer(task.grid)
     for channel in range(task.channels):
         yield (
             assemble(regularizer, [task.data_term(channel)], task.grid),

@@ -22,7 +22,7 @@ def regularizer_value(model: Model, image: Any, channel_axis: int | None, tol: f
 
 def _channel_value(model: Model, image: Array, tol: float) -> float:
     fixed = Inpainting(image, np.ones(image.shape, dtype=bool))
-    problem = assemble(model.solving_regularizer(fixed.grid), [fixed.data_term()], fixed.grid)
+    problem = assemble(model.regularizer(fixed.grid), [fixed.data_term()], fixed.grid)
     if len(problem.g.sizes) == 1:  # no v, so one long prox step maximises over p
         force = problem.K @ image.ravel()
         step = _LONG_STEP / (np.abs(force).max(initial=0.0) or 1.0)

@@ -92,10 +92,11 @@ def test_a_step_sees_its_batch_and_goes_on_from_the_warm_start():
     learned = rp.learn(
         model, *DATA, batch_size=1, inner_iterations=3, seed=4, **scripted(1, 1, 1, 1)
     )
-    earlier, expected = {}, []
+    rough = [rp.solve(model, task, tol=1e-3) for task in tasks]
+    earlier, expected = [rp.State(each.x, each.y) for each in rough], []
     for step in range(1, 5):
         (k,) = batch_of(step, 2, 1, seed=4)
-        earlier[k] = rp.gradient(model, tasks[k], targets[k], iterations=3, start=earlier.get(k))
+        earlier[k] = rp.gradient(model, tasks[k], targets[k], iterations=3, start=earlier[k])
         expected.append(earlier[k].loss)
     assert learned.training_losses == pytest.approx(expected, rel=1e-12)
 

@@ -24,7 +24,7 @@ _OTHER_PLANES, _PLANES_OF_BLUR, _COPIES_OF_FILE = 4, 14, 4
 
 def bytes_per_pixel(model: Model, deblurs: bool) -> float:
     """About the most memory that solving one channel takes."""
-    operator = model.solving_regularizer((_PROBE_SIDE, _PROBE_SIDE)).K
+    operator = model.regularizer((_PROBE_SIDE, _PROBE_SIDE)).K
     dual, primal = (side / _PROBE_SIDE**2 for side in operator.shape)
     dual_copies = _COPIES_OF_DUAL if primal > 1 else _COPIES_OF_TRANSFORM
     planes = _COPIES_OF_PRIMAL * primal + dual_copies * dual + _OTHER_PLANES

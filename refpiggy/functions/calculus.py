@@ -1,6 +1,7 @@
 """Functions made from others: users' own, conjugates, and sums over blocks of a vector."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -116,7 +117,7 @@ class Separable(Function):
             sizes += function.sizes if isinstance(function, Separable) else [int(size)]
         assign(self, functions=tuple(functions), sizes=tuple(sizes))
 
-    @property
+    @functools.cached_property
     def slices(self) -> list[slice]:
         return block_slices(tuple(Field.flat(size) for size in self.sizes))
 

@@ -1,5 +1,6 @@
 """Training and validation samples, with the warm starts that stay beside them."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
@@ -9,11 +10,14 @@ from .._arguments import Array, Parameters
 from ..gradients import gradient
 from ..gradients.samples import ImageLoss, image_loss
 from ..models import Model
-from ..solvers.outcome import NotConverged, Status
+from ..solvers import piggyback
+from ..solvers.outcome import NotConverged, Options, Status
 from ..solvers.problem import State
 from ..solving import solve
 from ..tasks import Task
 from ..threads import map_samples
+
+_FIRST_TOL, _FIRST_ITERATIONS = 1e-3, 3000
 
 # By the number of the sample; one that is missing starts cold.
 WarmStarts = dict[int, State]
@@ -46,11 +50,22 @@ class LocalSamples:
         self.pairs, self.loss, self.threads = pairs, loss, threads
         self.states: WarmStarts = {}
 
+    def _first_state(self, model: Model, k: int, threads: int) -> State:
+        """A rough solution. A few steps from cold would give gradients that undo a good start."""
+        problem = model.problem(self.pairs[k][0])
+        options = Options(_FIRST_TOL, max_iterations=_FIRST_ITERATIONS, threads=threads)
+        state = piggyback.solve(problem, None, options).state
+        return State(state.x, state.y) if np.isfinite(state.x).all() else problem.cold_start()
+
     @np.errstate(all="ignore")
     def gradients(
         self, batch: Sequence[int], model: Model, options: Mapping[str, Any]
     ) -> list[tuple[float, Parameters]]:
         tasks, targets = zip(*(self.pairs[k] for k in batch), strict=True)
+        if options.get("iterations"):
+            cold = [k for k in batch if k not in self.states]
+            first = map_samples(functools.partial(self._first_state, model), cold, self.threads)
+            self.states.update(zip(cold, first, strict=True))
         starts = [self.states.get(k) for k in batch]
         try:
             outcomes = gradient(

@@ -109,10 +109,6 @@ class Model(ABC):
 
         return regularizer_value(self, image, channel_axis, tol)
 
-    def solving_regularizer(self, shape: Shape) -> Regularizer:
-        """A form with the same minimiser, for solves that need no gradient."""
-        return self.regularizer(shape)
-
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, type(self))

@@ -119,13 +119,18 @@ class Engine:
         self.problem, self.rider, self.threads = problem, rider, threads
         self._forward, self._backward = problem.programs(backend)
         lanes = 2 if isinstance(rider, Loss) else 1
-        layouts = [*self._forward.layouts, *self._backward.layouts[2:], self._forward.layouts[1]]
+        self._keeps_x_bar = problem.K.shape[1] < problem.K.shape[0]
+        kept = self._forward.layouts[0 if self._keeps_x_bar else 1]
+        layouts = [*self._forward.layouts, *self._backward.layouts[2:], kept]
         self.bytes = 8 * lanes * sum(layout.shape[0] * layout.shape[1] for layout in layouts)
         require_memory(2.2 * self.bytes, f"Iterating on {sum(problem.K.shape):,} unknowns")
         self.primal = _Side(layouts[0], problem.g, lanes)
         self.dual = _Side(layouts[1], problem.f_star, lanes)
-        self._Kx = layouts[1].allocate(lanes)
-        self._forward_vectors = [self.primal.array, self._Kx, *self._forward.temporaries(lanes)]
+        self._kept = kept.allocate(lanes)
+        ends = (
+            [self._kept, self.dual.array] if self._keeps_x_bar else [self.primal.array, self._kept]
+        )
+        self._forward_vectors = ends + self._forward.temporaries(lanes)
         self._backward_vectors = [self.dual.array, self.primal.array]
         self._backward_vectors += self._backward.temporaries(lanes)
         self._loss_by_y: Array | None = None
@@ -142,7 +147,7 @@ class Engine:
     def vectors(self) -> list[Array]:
         """Flat copies of x and y for each lane in turn."""
         sides = self.primal, self.dual
-        return [side.layout.unpack(side.array[k]) for k in range(len(self._Kx)) for side in sides]
+        return [side.layout.unpack(side.array[k]) for k in range(len(self._kept)) for side in sides]
 
     def set_steps(self, steps: Steps, relaxation: float = 1.0) -> None:
         """Over-relaxation needs a single lane, and steps with ω = 1."""
@@ -158,9 +163,8 @@ class Engine:
                 side.layout.pack(point, side.frozen)
                 for block, part in enumerate(side.functions.slices):
                     side.layout.pack_block(block, slope[part], side.frozen, float(sizes[block]))
-        forward = self._forward.work(
-            self._forward_vectors, sigma * (1 + omega), False, self.threads
-        )
+        gains = sigma if self._keeps_x_bar else sigma * (1 + omega)
+        forward = self._forward.work(self._forward_vectors, gains, self._keeps_x_bar, self.threads)
         backward = self._backward.work(self._backward_vectors, -tau, True, self.threads)
         ahead, behind, x_shift, reach = _skew(self._forward, self._backward)
         by_x, by_y = self._loss_work()
@@ -191,8 +195,9 @@ class Engine:
                 for stage in stages
             ]
             x = self.primal.lines(self.primal.array, *window(x_shift))
-            y, Kx = (self.dual.lines(array, *window(0)) for array in (self.dual.array, self._Kx))
-            self._strips.append(Strip(x, y, Kx, omega / (1 + omega), relaxation, *calls))
+            y = self.dual.lines(self.dual.array, *window(0))
+            kept = self.dual.lines(self._kept, *window(x_shift if self._keeps_x_bar else 0))
+            self._strips.append(Strip(x, y, kept, self._keeps_x_bar, omega, relaxation, *calls))
             self._windows.append((window(x_shift), window(0)))
         self.refresh()
 
@@ -267,14 +272,15 @@ class Engine:
 
     def refresh(self) -> None:
         """Call after changing x from outside."""
-        self._with_pool(_in_sequence([strip.update_Kx for strip in self._strips]))
+        if not self._keeps_x_bar:
+            self._with_pool(_in_sequence([strip.apply_K for strip in self._strips]))
 
     def advance(self, count: int) -> Array:
         """Run `count` ≥ 1 steps, and return `line_statistics` of the last one, summed over lines.
 
         The result is indexed [statistic, lane, block], with the blocks of x before those of y.
         """
-        sides, strips, lanes = (self.primal, self.dual), self._strips, len(self._Kx)
+        sides, strips, lanes = (self.primal, self.dual), self._strips, len(self._kept)
         sums = [np.zeros((s.layout.lines, 3, lanes, len(s.layout.spans))) for s in sides]
 
         def visit(number: int, index: int, measured: int) -> None:

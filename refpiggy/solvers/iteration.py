@@ -18,34 +18,48 @@ from .statistics import overshoot
 
 
 class Strip(NamedTuple):
-    """The arrays and calls of a step, restricted to some lines of the problem, or to all."""
+    """The arrays and calls of a step, restricted to some lines of the problem, or to all.
+
+    `kept` is x̄ if x is shorter than y. Otherwise it is σ (1 + ω) K x, and K x̄ comes from that.
+    """
 
     x: Array
     y: Array
-    Kx: Array  # holds σ (1 + ω) K x, which spares a copy of x for x̄
-    lag: float  # ω / (1 + ω)
+    kept: Array
+    keeps_x_bar: bool
+    omega: float
     relaxation: float
     subtract_loss_gradient: Action
     subtract_KTy: Action
     prox_g: Action
-    update_Kx: Action
+    apply_K: Action
     add_loss_gradient: Action
     prox_f_star: Action
 
 
 def step(strip: Strip) -> None:
-    x, y, Kx = strip.x, strip.y, strip.Kx
-    before = (x.copy(), y.copy()) if strip.relaxation != 1 else None
+    x, y, kept, keeps_x_bar, omega, relaxation = strip[:6]
+    before = (x.copy(), y.copy()) if relaxation != 1 else None
+    if keeps_x_bar:
+        kept[...] = x
+
     strip.subtract_loss_gradient()  # first, because ∇ℓ must see x and not x̃
     strip.subtract_KTy()
     strip.prox_g()
     if before:
-        overshoot(x, before[0], strip.relaxation)
-    Kx *= strip.lag
-    y -= Kx
-    strip.update_Kx()
-    y += Kx
+        overshoot(x, before[0], relaxation)
+
+    if keeps_x_bar:
+        kept -= x
+        kept *= -omega
+        kept += x
+        strip.apply_K()  # y += σ K x̄
+    else:
+        kept *= omega / (1 + omega)
+        y -= kept
+        strip.apply_K()  # kept = σ (1 + ω) K x⁺
+        y += kept
     strip.add_loss_gradient()
     strip.prox_f_star()
     if before:
-        overshoot(y, before[1], strip.relaxation)
+        overshoot(y, before[1], relaxation)

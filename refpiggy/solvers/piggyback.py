@@ -11,13 +11,15 @@ from .engine import Engine
 from .losses import Loss
 from .outcome import Options, Outcome, Progress, Record, Status
 from .problem import SaddlePoint, State
-from .residuals import GradientWatch, Residuals
+from .residuals import Residuals, Watch
 from .sensitivity import linearize, parameter_gradients
+from .statistics import norm
 from .steps import choose_steps, initial_scales
 
 _NAN = float("nan")
 _PLAIN_BLOCK = 50
 _FINEST = 1e-11
+_IMAGE_DRIFT, _GRADIENT_DRIFT = 0.03, 0.1  # what counts of their change, beside the violation
 _OVERHEAD_ENTRIES = 8000  # the calls of a step cost as much as this many entries
 
 # From the statistics and the number of a step to the residuals of the saddle point and the adjoint.
@@ -97,8 +99,17 @@ def _run(
     engine, residuals = Engine(problem, loss, options.threads, options.backend), Residuals(problem)
     engine.load(start or problem.cold_start())
 
+    def image() -> tuple[Array, float]:
+        pixels = engine.leading(problem.g.sizes[0])
+        return pixels, norm(pixels - pixels.mean()) or norm(pixels)
+
+    # A strongly convex data term ties the image to the residual by itself.
+    is_loose = problem.g.sizes[0] and not problem.g.functions[0].modulus and not options.iterations
+    watch = Watch(image, _IMAGE_DRIFT, tol) if is_loose else None
+
     def measure(statistics: Array, done: int) -> tuple[float, float]:
-        residual = residuals.saddle_point(statistics[:, 0], engine.steps, done)
+        residual = residuals.saddle_point(statistics[:, 0], engine.steps)
+        residual = watch.residual(residual, done) if watch else residual
         if loss is None or residual == np.inf:
             return residual, _NAN
         return residual, residuals.adjoint(
@@ -132,13 +143,16 @@ def _adjoint_after(
     def state() -> State:
         return State(saddle.state.x, saddle.state.y, *engine.vectors())
 
-    watch = GradientWatch(
-        lambda: parameter_gradients(problem, state(), engine.steps, loss, wanted)[1]
-    )
+    def gradient() -> tuple[Array, float]:
+        grads = parameter_gradients(problem, state(), engine.steps, loss, wanted)[1]
+        flat = np.concatenate([part.ravel() for part in grads.values()])
+        return flat, norm(flat)
+
+    watch = Watch(gradient, _GRADIENT_DRIFT, options.tol)
 
     def measure(statistics: Array, done: int) -> tuple[float, float]:
         violation = residuals.adjoint(statistics[:, 0], engine.steps, at.loss_by_x, at.loss_by_y)
-        return saddle.residual, watch.residual(violation, done, options.tol)
+        return saddle.residual, watch.residual(violation, done)
 
     tol = saddle_tol_for_gradient(options.tol)
     return _drive(engine, measure, state, saddle.state.scales, options, tol, saddle.history)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._arguments import Array, Parameters
+from .._arguments import Array
 from .problem import SaddlePoint
 from .statistics import CHANGE, SQUARES, SUM, norm
 from .steps import Steps, block_sizes, initial_scales
@@ -17,9 +17,8 @@ from .steps import Steps, block_sizes, initial_scales
 _ROUNDING = 8 * np.finfo(np.float64).eps
 # Where y or the spread of x tends to 0, this share of the problem's own scales takes its place.
 _FLOOR = 0.01
-_DRIFT_WEIGHT = 0.02
 _LARGEST = 1e30
-_FINEST_ADJOINT = 1e-11
+_FINEST = 1e-11
 
 
 class Residuals:
@@ -56,18 +55,11 @@ class Residuals:
         )
 
     @np.errstate(all="ignore")
-    def saddle_point(self, statistics: Array, steps: Steps, done: int = 0) -> float:
-        spreads = self.spreads(statistics)
-        forces = self._forces(spreads)
-        # Small violations can still carry an image far, as in inpainting. How far it would get at
-        # its present speed, in as many steps again, guards against stopping on such a slope.
-        speed = np.sqrt(statistics[CHANGE, 0]) - _ROUNDING * np.sqrt(statistics[SQUARES, 0])
-        drift = _DRIFT_WEIGHT * done * speed / spreads[0] if spreads[0] else 0.0
-        violation = self._largest(
+    def saddle_point(self, statistics: Array, steps: Steps) -> float:
+        forces = self._forces(self.spreads(statistics))
+        return self._largest(
             statistics, steps, (norm(forces[self._primal]), norm(forces[self._dual]))
         )
-
-        return max(violation, float(drift))
 
     @np.errstate(all="ignore")
     def adjoint(
@@ -87,23 +79,31 @@ class Residuals:
         return self._largest(statistics, steps, (by_x, by_y), rounding)
 
 
-class GradientWatch:
-    """A gradient is often a small difference of large terms, so a small adjoint residual does not
-    settle it. This also asks how much it changed over the second half of the steps."""
+class Watch:
+    """Adds to a violation how much the answer changed over the second half of the steps.
 
-    def __init__(self, gradient: Callable[[], Parameters]) -> None:
-        self._gradient, self._change = gradient, np.inf
+    Small violations can still carry an inpainted image far, and a gradient is often a small
+    difference of large terms. `answer()` gives that vector and the size to compare it with.
+    """
+
+    def __init__(
+        self, answer: Callable[[], tuple[Array, float]], weight: float, tol: float
+    ) -> None:
+        self._answer, self._weight, self._tol, self._change = answer, weight, tol, np.inf
         self._seen: list[tuple[int, Array]] = []
 
-    def residual(self, violation: float, done: int, tol: float) -> float:
+    def residual(self, violation: float, done: int) -> float:
         is_due = not self._seen or done >= 1.25 * self._seen[-1][0]
-        if is_due and violation <= 100 * tol:
-            now = np.concatenate([part.ravel() for part in self._gradient().values()])
-            self._seen = [each for each in self._seen if 4 * each[0] >= done] + [(done, now)]
-            if earlier := [then for when, then in self._seen if 2 * when <= done]:
-                self._change = relative(norm(now - earlier[-1]), norm(now))
-        # The cap lets a gradient that is zero, and so all noise, pass too.
-        return max(violation, min(self._change / 10, violation * min(1000, tol / _FINEST_ADJOINT)))
+        if is_due and violation <= 100 * self._tol:
+            now, size = self._answer()
+            self._seen.append((done, now))
+            while len(self._seen) > 1 and 2 * self._seen[1][0] <= done:
+                del self._seen[0]
+            if 2 * self._seen[0][0] <= done:
+                self._change = relative(norm(now - self._seen[0][1]), size)
+        # The cap lets an answer that is zero, and so all noise, pass too.
+        cap = violation * min(1000, self._tol / _FINEST)
+        return max(violation, min(self._weight * self._change, cap))
 
 
 def relative(size: float, scale: float) -> float:

@@ -54,7 +54,7 @@ def _dot(a: Array, b: Array) -> float:
 
 
 def dot(a: Array, b: Array) -> float:
-    return _dot(*(np.require(each, np.float64, ("C", "W")).ravel() for each in (a, b)))
+    return _dot(np.ravel(a), np.ravel(b))
 
 
 def norm(vector: Array) -> float:

@@ -33,6 +33,8 @@ class Steps:
         counts = len(problem.g.sizes), len(problem.f_star.sizes)
         if len(self.tau) not in (1, counts[0]) or len(self.sigma) not in (1, counts[1]):
             raise ValueError(f"steps must hold 1 or {counts[0]} taus, and 1 or {counts[1]} sigmas")
+        if (len(self.tau), len(self.sigma)) == counts:
+            return self
         return Steps(np.resize(self.tau, counts[0]), np.resize(self.sigma, counts[1]), self.omega)
 
     def by_entry(self, problem: SaddlePoint) -> tuple[Array, Array]:

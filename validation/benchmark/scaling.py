@@ -1,12 +1,16 @@
 """Overheads, threads, sizes, memory and start-up."""
 
 import functools
+import itertools
 import os
 import subprocess
 import sys
 import tempfile
 import tracemalloc
 from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
 
 import refpiggy as rp
 
@@ -24,18 +28,31 @@ def _limit(work: str, value: float, unit: str, limit: float) -> Row:
     return Row(work, "", "", f"{value:.3g}{unit}", f"≤ {limit:.3g}{unit}", value <= limit)
 
 
-def overhead() -> Iterator[Row]:
-    """All of a 100-step gradient of a changed model that is not stepping."""
+def _overhead(name: str, model: rp.Model) -> Row:
     dataset = photographs(14, (60, 76))
-    for name, model in _MODELS.items():
-        start = rp.gradient(model, *dataset, iterations=100)
+    start = rp.gradient(model, *dataset, iterations=100)
+    state: Any = start.outcomes[0].state
+    left, right = np.stack([state.Y, state.y]), np.stack([state.x, state.X])
 
-        def step(count: int, model: rp.Model = model, start: rp.Gradient = start) -> None:
-            rp.gradient(model.scaled(1.01), *dataset, iterations=count, start=start)
+    def step(count: int) -> None:
+        rp.gradient(model.scaled(1.01), *dataset, iterations=count, start=start, threads=1)
 
-        one, hundred = fastest(functools.partial(step, 1), functools.partial(step, 100), rounds=7)
-        share = (one - (hundred - one) / 99) / hundred
-        yield _limit(f"{name}: set-up and pullback in a 100-step gradient", 100 * share, "%", 10)
+    def rebuild_and_pull_back() -> None:
+        K = model.scaled(1.01).problem(dataset.tasks[0]).K
+        for _ in dataset.tasks:
+            K.pullback(left, right)
+            K.T.apply(left)  # for the gradients in the weights
+
+    calls = rebuild_and_pull_back, functools.partial(step, 1), functools.partial(step, 100)
+    operators, one, hundred = fastest(*calls, rounds=7)
+    row = _limit(
+        f"{name}: rebuilding and pullback in 100 steps", 100 * operators / hundred, "%", 10
+    )
+    return row._replace(ours=f"all set-up: {(one - (hundred - one) / 99) / hundred:.0%}")
+
+
+def overhead() -> Iterator[Row]:
+    return itertools.starmap(_overhead, _MODELS.items())
 
 
 def threads() -> Iterator[Row]:

@@ -8,7 +8,7 @@ import numpy as np
 import refpiggy as rp
 
 from ..findings import Finding, at_least, at_most, output_path
-from .scoring import psnr, restored, squared_errors, table, tuned
+from .scoring import INTERIOR_POINT, psnr, restored, squared_errors, table, tuned
 
 _UNSEEN = 100  # a seed that no config uses
 _IMAGES: dict[str, tuple[Callable[[], list], Callable[[], list]]] = {
@@ -107,7 +107,7 @@ def transfer() -> Iterator[str | Finding]:
     edges, rows = rp.data.edges(16, seed=_UNSEEN), []
     for name in ("Condat", "tv-inpainting", "tv-disk", "tv-natural"):
         model = _HANDCRAFTED[name] if name in _HANDCRAFTED else rp.load(name)
-        error = 1e5 * squared_errors(model, edges, tol=1e-5).mean()
+        error = 1e5 * squared_errors(model, edges, **INTERIOR_POINT).mean()
         rows.append(
             [name, f"{error:.1f}", f"{disk_error(name):.2f}", f"{score(name, 'photographs'):.2f}"]
         )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import refpiggy as rp
 
 from ..findings import Finding, at_least, at_most, output_path
-from .scoring import restored, squared_errors, table
+from .scoring import INTERIOR_POINT, restored, squared_errors, table
 
 _TRAINING, _TEST = 0, 100  # seeds
 # Each column's model, its published training and test errors, and the ratio that it should reach.
@@ -25,11 +25,11 @@ _COLUMNS: dict[str, tuple[rp.Model | str, float, float, float | None]] = {
 
 @functools.cache
 def _error(
-    column: str, seed: int = _TEST, count: int = 64, size: int = 64, exact: bool = False
+    column: str, seed: int = _TEST, count: int = 64, size: int = 64, exact: bool = True
 ) -> float:
     source = _COLUMNS[column][0] if column in _COLUMNS else column
     model = rp.load(source) if isinstance(source, str) else source
-    options = {"method": "exact", "tol": 1e-4} if exact else {"tol": 2e-5}
+    options = INTERIOR_POINT if exact else {}
     return float(
         1e5 * squared_errors(model, rp.data.edges(count, size, seed=seed), **options).mean()
     )
@@ -55,7 +55,7 @@ def best() -> Iterator[str | Finding]:
     names = "Condat", "tv-inpainting"
     cases = {
         "64 edges of 64²": {},
-        "16 of those": {"count": 16},
+        "16 of those, default solver": {"count": 16, "exact": False},
         "those 16, interior point": {"count": 16, "exact": True},
         "24 edges of 48²": {"count": 24, "size": 48},
         "24 edges of 96²": {"count": 24, "size": 96},
@@ -63,7 +63,10 @@ def best() -> Iterator[str | Finding]:
     errors = {case: [_error(name, **options) for name in names] for case, options in cases.items()}
     rows = [[case, f"{a:.3g}", f"{b:.3g}", f"{a / b:.1f}"] for case, (a, b) in errors.items()]
     yield table(["10⁵ × MSE", *names, "Ratio"], rows)
-    (_, first_order), (_, interior) = errors["16 of those"], errors["those 16, interior point"]
+    (_, first_order), (_, interior) = (
+        errors["16 of those, default solver"],
+        errors["those 16, interior point"],
+    )
     yield at_most("interior-point error over the primal-dual one", interior / first_order, 1.1)
     for case in list(cases)[-2:]:
         yield at_least(f"ratio on {case}", errors[case][0] / errors[case][1], 2)
@@ -71,6 +74,6 @@ def best() -> Iterator[str | Finding]:
     edge = rp.data.edges(1, 32, seed=_TEST + 3)
     models = {"forward": rp.TV.forward(), "Raviart–Thomas": rp.TV.raviart_thomas()}
     models |= {"Condat": rp.TV.condat(), "tv-inpainting": rp.load("tv-inpainting")}  # type: ignore[dict-item]
-    images = {name: restored(model, edge, tol=1e-5)[0] for name, model in models.items()}
+    images = {name: restored(model, edge, **INTERIOR_POINT)[0] for name, model in models.items()}
     figure = rp.plots.comparison(edge.tasks[0], edge.targets[0], images)
     figure.savefig(output_path("inpainting.png"), dpi=90)

@@ -10,6 +10,8 @@ import refpiggy as rp
 from refpiggy.threads import map_samples
 
 _TUNING_TOL = 1e-3
+# It ends in the middle of a solution set, so a non-unique inpainting cannot score by luck.
+INTERIOR_POINT: dict[str, Any] = {"method": "exact", "tol": 1e-3}
 
 
 def restored(model: rp.Model, dataset: rp.data.Dataset, **options: Any) -> list[Any]:
