@@ -4,105 +4,26 @@ import functools
 import itertools
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .._arguments import Array
-from ..functions import Separable, kernels
-from ..functions.base import KernelFunction, place_of
-from ..layout import Layout
 from ..memory import require_memory
-from ..operators.program import Action, Program, Work, whole
+from ..operators.program import Action, Work, whole
 from ..threads import raise_if_cancelled
 from .iteration import Strip, step
 from .losses import Loss, SquaredError
 from .problem import SaddlePoint, State
-from .schedule import sweep
+from .schedule import skew, sweep
+from .sensitivity import Linearization
+from .sides import Side
 from .statistics import CHANGE, line_statistics
 from .steps import Steps
 
 _STRIP_BYTES = 2_000_000
-_SMALLEST_SHARED_BYTES = 2_000_000  # below this, handing work to threads costs more than it saves
+_SMALLEST_SHARED_BYTES = 6_000_000  # below this, handing work to threads costs more than it saves
 _BYTES_BETWEEN_INTERRUPTS = 4_000_000_000
-
-
-class Linearization(NamedTuple):
-    """A point with subgradients there, s ∈ ∂g(x) and t ∈ ∂f*(y), and the loss's gradients.
-
-    The prox maps are differentiated at x + τs and y + σt, which is right for any steps.
-    """
-
-    x: Array
-    y: Array
-    s: Array
-    t: Array
-    loss_by_x: Array
-    loss_by_y: Array | None
-
-
-class _Side:
-    """x or y: its layout, functions and array."""
-
-    def __init__(self, layout: Layout, functions: Separable, lanes: int) -> None:
-        self.layout, self.functions, self.array = layout, functions, layout.allocate(lanes)
-        self.data = [
-            function.spread_data(layout, block) if isinstance(function, KernelFunction) else ()
-            for block, function in enumerate(functions.functions)
-        ]
-        self.frozen: Array | None = None
-
-    def lines(self, array: Array, first: int, last: int) -> Array:
-        if (first, last) == (0, self.layout.lines):
-            return array  # contiguous, which NumPy handles fastest
-        return array[:, self.layout.margin + first : self.layout.margin + last]
-
-    def kernel_work(self, kernel: Any, block: int, before: Any, after: Any) -> Work:
-        def bind(first: int, last: int) -> Action:
-            place = place_of(self.layout, block, first, last)
-            return functools.partial(kernel, *before, place, *after)
-
-        return Work(bind)
-
-    def prox_work(self, sizes: Array) -> list[Work]:
-        if self.frozen is not None:
-            lanes: Any = self.frozen, self.array[0], True
-        else:
-            lanes = self.array[0], self.array[1] if len(self.array) > 1 else None, None
-        work = []
-        for block, function in enumerate(self.functions.functions):
-            size = float(sizes[block])
-            if not isinstance(function, KernelFunction):
-                work.append(whole(functools.partial(self._flat_prox, block, size, *lanes)))
-            elif call := function.kernel_call(size):
-                work.append(self.kernel_work(call[0], block, lanes, (*self.data[block], *call[1])))
-        return work
-
-    def _flat_prox(
-        self, block: int, size: float, v: Array, V: Array | None, frozen: bool | None
-    ) -> None:
-        function, layout = self.functions.functions[block], self.layout
-        point = layout.unpack_block(block, v)
-        if V is not None:
-            direction = layout.unpack_block(block, V)
-            layout.pack_block(block, function.prox_jacobian(point, size, direction), V)
-        if not frozen:
-            layout.pack_block(block, function.prox(point, size), v)
-
-    def leading_blocks(self, size: int) -> list[tuple[int, slice]]:
-        return [(k, part) for k, part in enumerate(self.functions.slices) if part.start < size]
-
-    def padded_parts(self, leading: Array) -> list[tuple[int, Array]]:
-        """The blocks that a vector's leading entries touch, filled up with zeros."""
-        parts = self.leading_blocks(len(leading))
-        if parts and parts[-1][1].stop > len(leading):
-            leading = np.pad(leading, (0, parts[-1][1].stop - len(leading)))
-        return [(block, leading[part]) for block, part in parts]
-
-    def add(self, leading: Array, gains: Array) -> None:
-        """Add gains · vector to the last lane."""
-        for block, values in self.padded_parts(leading):
-            self.layout.pack_block(block, values, self.array[-1], float(gains[block]))
 
 
 class Engine:
@@ -124,8 +45,8 @@ class Engine:
         layouts = [*self._forward.layouts, *self._backward.layouts[2:], kept]
         self.bytes = 8 * lanes * sum(layout.shape[0] * layout.shape[1] for layout in layouts)
         require_memory(2.2 * self.bytes, f"Iterating on {sum(problem.K.shape):,} unknowns")
-        self.primal = _Side(layouts[0], problem.g, lanes)
-        self.dual = _Side(layouts[1], problem.f_star, lanes)
+        self.primal = Side(layouts[0], problem.g, lanes)
+        self.dual = Side(layouts[1], problem.f_star, lanes)
         self._kept = kept.allocate(lanes)
         ends = (
             [self._kept, self.dual.array] if self._keeps_x_bar else [self.primal.array, self._kept]
@@ -155,18 +76,12 @@ class Engine:
         tau, sigma = steps.tau, steps.sigma
         omega = steps.omega if relaxation == 1 else 2 / relaxation - 1
         if isinstance(at := self.rider, Linearization):
-            for side, point, slope, sizes in (
-                (self.primal, at.x, at.s, tau),
-                (self.dual, at.y, at.t, sigma),
-            ):
-                side.frozen = side.layout.allocate(1)[0] if side.frozen is None else side.frozen
-                side.layout.pack(point, side.frozen)
-                for block, part in enumerate(side.functions.slices):
-                    side.layout.pack_block(block, slope[part], side.frozen, float(sizes[block]))
+            self.primal.freeze(at.x, at.s, tau)
+            self.dual.freeze(at.y, at.t, sigma)
         gains = sigma if self._keeps_x_bar else sigma * (1 + omega)
         forward = self._forward.work(self._forward_vectors, gains, self._keeps_x_bar, self.threads)
         backward = self._backward.work(self._backward_vectors, -tau, True, self.threads)
-        ahead, behind, x_shift, reach = _skew(self._forward, self._backward)
+        ahead, behind, x_shift, reach = skew(self._forward, self._backward)
         by_x, by_y = self._loss_work()
         stages = [
             [(x_shift, work) for work in by_x],
@@ -180,9 +95,7 @@ class Engine:
         count = min(round(self.bytes / _STRIP_BYTES), lines // max(reach, 1))
         if count < 2 or not all(work.by_lines for stage in stages for _, work in stage):
             count = 1
-        self._shares_calls = (
-            count < 4 and self.threads > 1 and self.bytes > 3 * _SMALLEST_SHARED_BYTES
-        )
+        self._shares_calls = count < 4 and self.threads > 1 and self.bytes > _SMALLEST_SHARED_BYTES
         edges = [-lines - reach, *(lines * k // count for k in range(1, count)), lines]
         self._strips, self._windows = [], []
         for top, bottom in itertools.pairwise(edges):
@@ -221,26 +134,16 @@ class Engine:
         rider, primal, dual = self.rider, self.primal, self.dual
         tau, sigma = self.steps.tau, self.steps.sigma
 
-        def differences(side: _Side, v: Array | None, data: Array, gains: Array) -> list[Work]:
-            return [
-                side.kernel_work(
-                    kernels.add_scaled_difference,
-                    block,
-                    (side.array[-1], v),
-                    (side.layout.spread(block, values), float(gains[block])),
-                )
-                for block, values in side.padded_parts(data)
-            ]
-
         if rider is None:
             return [], []
         if isinstance(rider, Linearization):
             by_y = np.zeros(0) if rider.loss_by_y is None else rider.loss_by_y
-            return differences(primal, None, rider.loss_by_x, tau), differences(
-                dual, None, by_y, -sigma
-            )
+            for_x = primal.difference_work(None, rider.loss_by_x, tau)
+            return for_x, dual.difference_work(None, by_y, -sigma)
         if isinstance(rider, SquaredError) and rider.leading in np.cumsum(self.problem.g.sizes):
-            return differences(primal, primal.array[0], rider.target, -tau / len(rider.target)), []
+            return primal.difference_work(
+                primal.array[0], rider.target, -tau / len(rider.target)
+            ), []
 
         def drive_x() -> None:
             _, by_x, self._loss_by_y = self.evaluate(rider)
@@ -328,22 +231,3 @@ def _in_sequence(actions: Sequence[Action]) -> Any:
             action()
 
     return run
-
-
-def _skew(forward: Program, backward: Program) -> tuple[dict[int, int], dict[int, int], int, int]:
-    """How many lines each vector must run ahead of y, so that strips can go one after another.
-
-    Returns that for the vectors of both programs, for x, and the height that a strip needs.
-    """
-    shifts: list[dict[int, int]] = []
-    lowest = highest = lead = 0
-    for program in (forward, backward):
-        shift = {1: lead, 0: lead}
-        for each in reversed(program.passes):
-            up, down = each.runs.reach if each.runs else (0, 0)
-            here = shift.setdefault(each.target, lead)
-            shift[each.source] = max(shift.get(each.source, 0), here + max(down, 0))
-            lowest, highest = min(lowest, here + up), max(highest, shift[each.source])
-        shifts.append(shift)
-        lead = shift[0]
-    return shifts[0], shifts[1], shifts[0][0], highest - lowest

@@ -9,6 +9,7 @@ import queue
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 
+from ..operators.program import Program
 from ..threads import map_in_threads
 
 _STEPS_PER_SWEEP = 3
@@ -42,3 +43,22 @@ def sweep(visit: Callable[[int, int], None], steps: int, strips: int, threads: i
             raise
 
     map_in_threads(travel, range(threads), threads)
+
+
+def skew(forward: Program, backward: Program) -> tuple[dict[int, int], dict[int, int], int, int]:
+    """How many lines each vector must run ahead of y, so that strips can go one after another.
+
+    Returns that for the vectors of both programs, for x, and the height that a strip needs.
+    """
+    shifts: list[dict[int, int]] = []
+    lowest = highest = lead = 0
+    for program in (forward, backward):
+        shift = {1: lead, 0: lead}
+        for each in reversed(program.passes):
+            up, down = each.runs.reach if each.runs else (0, 0)
+            here = shift.setdefault(each.target, lead)
+            shift[each.source] = max(shift.get(each.source, 0), here + max(down, 0))
+            lowest, highest = min(lowest, here + up), max(highest, shift[each.source])
+        shifts.append(shift)
+        lead = shift[0]
+    return shifts[0], shifts[1], shifts[0][0], highest - lowest

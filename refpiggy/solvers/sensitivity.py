@@ -1,15 +1,29 @@
 """From a saddle point and its adjoint state to the gradient in each parameter."""
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 
 from .._arguments import Array, Parameters
 from ..operators.base import add_gradients
-from .engine import Linearization
 from .losses import Loss
 from .problem import SaddlePoint, State
 from .steps import Steps
+
+
+class Linearization(NamedTuple):
+    """A point with subgradients there, s ∈ ∂g(x) and t ∈ ∂f*(y), and the loss's gradients.
+
+    The prox maps are differentiated at x + τs and y + σt, which is right for any steps.
+    """
+
+    x: Array
+    y: Array
+    s: Array
+    t: Array
+    loss_by_x: Array
+    loss_by_y: Array | None
 
 
 def linearize(problem: SaddlePoint, state: State, steps: Steps, loss: Loss) -> Linearization:
