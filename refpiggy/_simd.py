@@ -43,6 +43,15 @@ def prefetch(vector: Vector, array: Array, at: int) -> None:
     """Ask for a vector's worth of entries to be cached. Any position is harmless."""
 
 
+def shifted(vector: Vector, incoming: float) -> Vector:
+    """Entry j + 1 moved to j, with `incoming` at the end."""
+    return np.append(vector[1:], incoming)
+
+
+def first(vector: Vector) -> float:
+    return float(vector[0])
+
+
 def leading(vector: Vector, count: int) -> Vector:
     """The mask of the first `count` entries."""
     return np.arange(len(vector)) < count
@@ -213,3 +222,15 @@ def _sqrt(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 @_define(total, lambda vector: types.float64, (_VectorType,))
 def _total(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return _call(builder, "vector.reduce.fadd", ir.DoubleType(), ir.DoubleType()(0), values[0])
+
+
+@_define(shifted, lambda vector, incoming: vector, (_VectorType, types.Float))
+def _shifted(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    width = signature.return_type.width
+    order = ir.Constant(ir.VectorType(ir.IntType(32), width), list(range(1, width + 1)))
+    return builder.shuffle_vector(*_broadcast(context, builder, signature, values), order)
+
+
+@_define(first, lambda vector: types.float64, (_VectorType,))
+def _first(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.extract_element(values[0], ir.IntType(32)(0))

@@ -11,7 +11,8 @@ from .._arguments import Array
 from ..layout import Layout, Space, layout_for
 from .base import Expansion, Operator, Term, require_rows
 from .matrix import Matrix
-from .runs import OUTPUTS, PlacedPattern, Runs, add_product, matrix_runs, stencil_runs
+from .run_kernel import add_product
+from .runs import PlacedPattern, Runs, matrix_runs, stencil_runs
 from .stencil import Stencil
 
 Action = Callable[[], object]
@@ -80,7 +81,7 @@ class Program:
             weights.append(scale * leaf.weights)
         layout = self.layouts[target.vector]
         runs = stencil_runs(tuple(placed), self.layouts[source.vector], layout)
-        covers = runs.runs[:, OUTPUTS].sum() == sum(span.planes for span in layout.spans)
+        covers = runs.planes == sum(span.planes for span in layout.spans)
         stored = np.concatenate([*weights, [0.0]])[runs.entries]
         return Pass(source.vector, target.vector, terms, runs, stored, bool(covers))
 

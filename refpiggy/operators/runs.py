@@ -1,4 +1,4 @@
-"""Sparse products over runs: stretches of rows that equal the row before, shifted by a column.
+"""Finding runs: stretches of rows that equal the row before, shifted by a column.
 
 One row stands for its whole run, so a product needs no index traffic and works on vectors.
 Runs are in layout positions: a tap's offset counts from the start of the run's own line.
@@ -6,22 +6,16 @@ Runs are in layout positions: a tap's offset counts from the start of the run's 
 
 import functools
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sparse
 
 from .._arguments import Array, Indices
-from .._jit import inlined, kernel
-from .._simd import WIDTH, Vector, leading, load_like, prefetch, store, where, zeros
+from .._jit import kernel
 from ..layout import Layout
+from .run_kernel import MOST_SUMS
 from .stencil import Pattern
-
-# Columns of a run. Its OUTPUTS target planes lie PITCH apart and share every load.
-COLUMN, LENGTH, FIRST_TAP, TAP_COUNT, FIRST_WEIGHT, OUTPUTS, PITCH = range(7)
-_MOST_OUTPUTS = 4
-# Constants go to helpers as np.int64, since Numba compiles one version for each plain literal.
-Integer = Any
 
 
 class Runs(NamedTuple):
@@ -30,6 +24,7 @@ class Runs(NamedTuple):
     offsets: Indices
     entries: Indices  # where each stored weight comes from; -1 stands for a zero
     blocks: Indices  # the target block of each stored weight
+    planes: int  # how many target planes the runs write whole
     reach: tuple[int, int]  # the least and greatest source line, relative to the target line
 
 
@@ -65,7 +60,7 @@ def stencil_runs(placed: tuple[PlacedPattern, ...], source: Layout, target: Layo
     while waiting:
         block, plane = waiting[0]
         shapes, span = target.space[block].planes, target.spans[block]
-        for count in range(_MOST_OUTPUTS, 0, -1):
+        for count in range(MOST_SUMS, 0, -1):
             group = [(block, plane + k) for k in range(count)]
             if waiting[:count] == group and len(set(shapes[plane : plane + count])) == 1:
                 keys = sorted({key for member in group for key in plane_taps[member]})
@@ -73,19 +68,39 @@ def stencil_runs(placed: tuple[PlacedPattern, ...], source: Layout, target: Layo
                 if len(keys) * max(count, 2) <= 2 * sum(len(plane_taps[m]) for m in group):
                     break
         del waiting[:count]
+        loads = [(key[0], [plane_taps[member].get(key, -1) for member in group]) for key in keys]
+        pitch = span.pitch
+        if count == 1 and (shared := _loads_shared_by_neighbours(plane_taps[block, plane])):
+            loads, count, pitch = shared, len(shared[0][1]), 0
         place = span.start + plane * span.pitch, shapes[plane][1]
-        runs.append((*place, len(offsets), len(keys), len(entries), count, span.pitch))
+        runs.append((*place, len(offsets), len(loads), len(entries), count, pitch))
         heights.append(shapes[plane][0])
-        offsets += [offset for offset, _ in keys]
-        entries += [plane_taps[member].get(key, -1) for key in keys for member in group]
-        blocks += [block] * (len(keys) * count)
+        offsets += [offset for offset, _ in loads]
+        entries += [entry for _, users in loads for entry in users]
+        blocks += [block] * (len(loads) * count)
 
     tallest_first = np.argsort(heights, kind="stable")[::-1]
     per_line = np.zeros((target.lines, 2), dtype=np.int64)
     per_line[:, 1] = (np.arange(target.lines)[:, None] < np.array(heights)).sum(axis=1)
     table = np.array(runs, dtype=np.int64).reshape(-1, 7)[tallest_first]
     taps_at, sources, owners = (np.array(each, np.int64) for each in (offsets, entries, blocks))
-    return Runs(per_line, table, taps_at, sources, owners, (min(shifts), max(shifts)))
+    return Runs(
+        per_line, table, taps_at, sources, owners, len(plane_taps), (min(shifts), max(shifts))
+    )
+
+
+def _loads_shared_by_neighbours(taps: dict[tuple[int, int], int]) -> list[tuple[int, list[int]]]:
+    """Taps in adjacent columns as (offset, entries), or nothing if sharing would not pay."""
+    best: list[tuple[int, list[int]]] = []
+    least_cost = 2 * len(taps)
+    for width in range(2, MOST_SUMS + 1):
+        left, loads = dict(taps), []
+        for offset, copy in sorted(taps):
+            if (offset, copy) in left:
+                loads.append((offset, [left.pop((offset + k, copy), -1) for k in range(width)]))
+        if (cost := (len(loads) + 4) * width) < least_cost:  # shifting costs about four loads
+            best, least_cost = loads, cost
+    return best
 
 
 def matrix_runs(
@@ -111,7 +126,7 @@ def matrix_runs(
     shifts = offsets // source.shape[1]
     reach = int(shifts.min(initial=0)), int(shifts.max(initial=0))
     per_line = np.column_stack([bounds[:-1], bounds[1:]])
-    return Runs(per_line, table, offsets, entries, np.full(len(entries), target_block), reach)
+    return Runs(per_line, table, offsets, entries, np.full(len(entries), target_block), 0, reach)
 
 
 @kernel
@@ -127,125 +142,3 @@ def _starts_run(
             repeats = repeats and shifted and values[here + k] == values[above + k]
         starts[row] = not repeats
     return starts
-
-
-@inlined
-def _add_to(target: Array, at: int, sums: Vector, count: int, clear: bool) -> None:
-    prefetch(sums, target, at + target.shape[2])
-    old = load_like(sums, target, at)
-    store(target, at, where(leading(sums, count), sums if clear else old + sums, old))
-
-
-@inlined
-def _add_chunk(
-    zero: Vector,
-    outputs: Integer,
-    target: Array,
-    to: int,
-    source: Array,
-    at: int,
-    count: Integer,
-    run: tuple[int, int, int, int, bool],
-    offsets: Indices,
-    weights: Array,
-) -> None:
-    first_tap, taps, first_weight, pitch, clear = run
-    a = b = c = d = zero
-    for tap in range(taps):
-        # Unsigned indices spare the test for negative ones.
-        values = load_like(zero, source, at + offsets[np.uint64(first_tap + tap)])
-        weight = first_weight + outputs * tap
-        a = a + weights[np.uint64(weight)] * values
-        if outputs > 1:
-            b = b + weights[np.uint64(weight + 1)] * values
-        if outputs > 2:
-            c = c + weights[np.uint64(weight + 2)] * values
-        if outputs > 3:
-            d = d + weights[np.uint64(weight + 3)] * values
-    _add_to(target, to, a, count, clear)
-    if outputs > 1:
-        _add_to(target, to + pitch, b, count, clear)
-    if outputs > 2:
-        _add_to(target, to + 2 * pitch, c, count, clear)
-    if outputs > 3:
-        _add_to(target, to + 3 * pitch, d, count, clear)
-
-
-@inlined
-def _add_run(
-    outputs: Integer,
-    target: Array,
-    to: int,
-    source: Array,
-    at: int,
-    length: int,
-    run: tuple[int, int, int, int, bool],
-    offsets: Indices,
-    weights: Array,
-) -> None:
-    """Widest vectors first; none ends more than WIDTH entries past the run."""
-    j = 0
-    while outputs == 1 and length - j > 64 - WIDTH:
-        _add_chunk(
-            zeros(64), outputs, target, to + j, source, at + j, length - j, run, offsets, weights
-        )
-        j += 64
-    while length - j >= 32:
-        _add_chunk(
-            zeros(32), outputs, target, to + j, source, at + j, np.int64(32), run, offsets, weights
-        )
-        j += 32
-    while length - j > WIDTH:
-        _add_chunk(
-            zeros(16), outputs, target, to + j, source, at + j, length - j, run, offsets, weights
-        )
-        j += 16
-    if j < length:
-        _add_chunk(
-            zeros(WIDTH), outputs, target, to + j, source, at + j, length - j, run, offsets, weights
-        )
-
-
-@kernel
-def add_product(
-    target: Array,
-    source: Array,
-    per_line: Indices,
-    runs: Indices,
-    offsets: Indices,
-    weights: Array,
-    margin: int,
-    first: int,
-    last: int,
-    clear: bool,
-) -> None:
-    """On lines first to last of every lane, add the product, or with `clear` overwrite with it."""
-    lanes, height, target_width = target.shape
-    for lane in range(lanes):
-        for line in range(first, last):
-            row = lane * height + margin + line
-            at = row * source.shape[2]
-            for k in range(per_line[line, 0], per_line[line, 1]):
-                r = np.uint64(k)
-                to, length = row * target_width + runs[r, COLUMN], runs[r, LENGTH]
-                run = (
-                    runs[r, FIRST_TAP],
-                    runs[r, TAP_COUNT],
-                    runs[r, FIRST_WEIGHT],
-                    runs[r, PITCH],
-                    clear,
-                )
-                outputs = runs[r, OUTPUTS]
-                # Constant output counts let the compiler keep every sum in a register.
-                if outputs == 1 and length == 1:
-                    _add_chunk(
-                        zeros(1), np.int64(1), target, to, source, at, length, run, offsets, weights
-                    )
-                elif outputs == 1:
-                    _add_run(np.int64(1), target, to, source, at, length, run, offsets, weights)
-                elif outputs == 2:
-                    _add_run(np.int64(2), target, to, source, at, length, run, offsets, weights)
-                elif outputs == 3:
-                    _add_run(np.int64(3), target, to, source, at, length, run, offsets, weights)
-                else:
-                    _add_run(np.int64(4), target, to, source, at, length, run, offsets, weights)
