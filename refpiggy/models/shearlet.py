@@ -100,7 +100,7 @@ class Shearlet(Model):
     def step_unit(self, name: str) -> float:
         """The taps of P share Σ|P| = 1, so the more there are, the less each may move. h1 enters
         every filter up to a dozen times."""
-        return self.P.size**-0.5 * 4 if name == "P" else 0.2
+        return 6 / self.P.size if name == "P" else 0.3
 
     def operator(self, shape: Shape) -> Operator:
         """The weighted transform, with outputs ordered [band, row, column]."""
