@@ -19,6 +19,7 @@ from .learning import Learned as Learned
 from .learning import Stage as Stage
 from .learning import Trial as Trial
 from .learning import learn as learn
+from .learning.gauss_newton import GaussNewton as GaussNewton
 from .learning.optimizers import LBFGS as LBFGS
 from .memory import TooLarge as TooLarge
 from .models import MODELS as MODELS

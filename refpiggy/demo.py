@@ -18,20 +18,34 @@ from .storage import PathLike, atomic_write
 from .threads import map_samples
 
 SIZE, TEST_COUNT = 24, 16
+_TOL = 1e-3  # of interior-point solves, whose residual ends near its square
 
 
 def learn_filters(seed: int, progress: bool | None = None) -> Model:
     """Short runs from several random starts, and a longer one from the best."""
     return learn(
-        [TV.random(8, weight=1.0, seed=1000 * seed + k) for k in range(4)],
-        *edges(12, SIZE, seed=3 * seed),
-        validation=edges(12, SIZE, seed=3 * seed + 1),
+        [TV.random(4, weight=1.0, seed=1000 * seed + k) for k in range(4)],
+        *edges(16, SIZE, seed=3 * seed),
+        validation=edges(8, SIZE, seed=3 * seed + 1),
         parameters=["xi", "eta"],
         symmetry="quarter-turn",
-        inner_iterations=50,
+        validation_method="exact",
+        tol=_TOL,
         stages=[
-            Stage(steps=150, validate_every=150, keep=1),
-            Stage(steps=400, optimizer=BlockAdam(0.005)),
+            Stage(
+                steps=80,
+                optimizer=BlockAdam(0.03, momentum=0.5),
+                inner_iterations=120,
+                data=edges(10, 20, seed=3 * seed),
+                validate_every=80,
+                keep=1,
+            ),
+            Stage(
+                steps=150,
+                optimizer=BlockAdam(0.015, momentum=0.5),
+                inner_iterations=200,
+                validate_every=150,
+            ),
         ],
         seed=seed,
         progress=progress,
@@ -52,9 +66,9 @@ def contenders(learned: Model) -> dict[str, Model]:
 
 
 def inpaint(model: Model, dataset: Dataset) -> list[Array]:
-    """Converged solutions; a solve that is not converged raises."""
+    """Converged solutions. Where they are not unique, this solver picks no lucky one."""
     return map_samples(
-        lambda task, threads: solve(model, task, tol=1e-5, threads=threads).image,
+        lambda task, threads: solve(model, task, method="exact", tol=_TOL, threads=threads).image,
         dataset.tasks,
         None,
     )

@@ -27,9 +27,9 @@ def tiny(path, **changes):
     return rp.learn(**{**arguments, **settings, **changes}, checkpoint=path)
 
 
-@pytest.mark.parametrize("optimizer", ["block-adam", "lbfgs"])
+@pytest.mark.parametrize("optimizer", ["block-adam", "lbfgs", "gauss-newton"])
 def test_a_run_stopped_after_every_step_ends_as_an_unbroken_one(tmp_path, optimizer):
-    options = {"optimizer": optimizer, "batch_size": None if optimizer == "lbfgs" else 2}
+    options = {"optimizer": optimizer, "batch_size": 2 if optimizer == "block-adam" else None}
     whole = small_search(checkpoint=tmp_path / "whole.npz", **options)
     options |= {"checkpoint": tmp_path / "broken.npz", "checkpoint_every": 0, "callback": stop}
     for _ in range(12):

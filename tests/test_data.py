@@ -34,6 +34,13 @@ def test_bad_sizes_are_refused(make):
         make(1, 16, seed=None)
 
 
+def test_stratified_edges_leave_no_gap_in_direction():
+    images = rp.data.edges(9, 60, stratified=True).targets
+    normals = [np.arctan2(*(part.sum() for part in np.gradient(image))) for image in images]
+    angles = np.sort(np.mod(normals, np.pi / 2))
+    assert np.diff(angles, append=angles[0] + np.pi / 2).max() < 2 * (np.pi / 2) / 9
+
+
 def test_synthetic_images_are_affine_or_flat_between_their_edges():
     ramps, cartoons = np.array(rp.data.piecewise_affine(4)), np.array(rp.data.cartoons(4))
     assert np.mean(np.abs(np.diff(ramps, 2)) < 1e-12) > 0.7

@@ -10,7 +10,7 @@ from learning_helpers import assert_same_run, converged_loss, denoising, small_s
 import refpiggy as rp
 from refpiggy.learning import Optimizer
 from refpiggy.learning.descent import batch_of
-from refpiggy.learning.optimizers import OPTIMIZERS
+from refpiggy.learning.stages import OPTIMIZERS
 
 DATA = denoising(2)
 QUICK = {"steps": 2, "inner_iterations": 10, "validate_every": 100, "tol": 1e-2}
@@ -165,6 +165,22 @@ class TestSearch:
         assert learned.latest.weight == pytest.approx(0.7)
         assert (learned.step, learned.model.weight) == (1, pytest.approx(0.07))
 
+    def test_the_last_stage_s_validation_data_picks_the_winner(self):
+        easy = rp.data.noisy(DATA.targets, noise=1e-3)
+        stages = [rp.Stage(validation=easy, **scripted(1)), rp.Stage(**scripted(100))]
+        learned = rp.learn(rp.TV.forward(0.001), *DATA, stages=stages, **QUICK)
+        assert learned.model.weight == pytest.approx(0.1)
+        assert learned.loss == pytest.approx(converged_loss(learned.model, DATA, tol=1e-2))
+
+    @pytest.mark.parametrize("start", [rp.TV.random(2), rp.TGV.random(1, 1)])
+    def test_widening_keeps_the_solution_and_frees_the_new_taps(self, start):
+        options = {"validation_method": "exact", "tol": 1e-4, "steps": 1}
+        learned = rp.learn(start, *DATA, stages=[rp.Stage(widen=1)], **options)
+        before = converged_loss(start, DATA, method="exact")
+        assert learned.validation_losses[0] == pytest.approx(before, rel=1e-4)
+        assert learned.latest.xi.shape[1:] == (4, 5)
+        assert learned.latest.xi[:, 0].all()
+
     def test_growth_differs_between_tries(self):
         trials = small_search().trials
         assert [len(trial.latest.xi) for trial in trials] == [1, 1, 2, 2]
@@ -221,6 +237,10 @@ class TestSearch:
         ({"steps": 0}, "steps must be at least 1"),
         ({"optimizer": "sgd"}, "optimizer must be one of"),
         ({"optimizer": "lbfgs", "batch_size": 1}, "no batch_size"),
+        ({"optimizer": "gauss-newton", "batch_size": 1}, "no batch_size"),
+        ({"optimizer": "gauss-newton", "loss": print}, "takes no loss"),
+        ({"optimizer": "gauss-newton", "model": rp.TV.random(200)}, "up to 2,000 entries"),
+        ({"stages": [rp.Stage(widen=1)], "model": rp.GraphTV.example()}, "no filters to widen"),
         ({"parameters": ["zeta"]}, "each of parameters"),
         ({"validation": DATA.tasks[0]}, "validation must be a pair"),
         ({"validation_method": "piggyback"}, "validation_method must be one of"),

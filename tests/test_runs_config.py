@@ -116,6 +116,14 @@ def test_stages_inherit_from_learn_but_not_another_optimizers_rate():
     assert [task.shape for task in second.data.tasks] == [(9, 9)]
 
 
+def test_a_stage_validates_on_held_out_images_of_its_own_size():
+    text = "validation.count = 3\nstage = [{validation.size = 9}, {}]\n"
+    setup = setup_of(MODEL + DATA + text)
+    assert [task.shape for task in setup.stages[0].validation.tasks] == [(9, 9)] * 3
+    assert setup.specs["stage.1.validation"].seed == setup.specs["validation"].seed
+    assert setup.last_plan.validation[0] == setup.sets["validation"].tasks
+
+
 @pytest.mark.parametrize(
     ("table", "task"),
     [

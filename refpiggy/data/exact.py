@@ -27,10 +27,18 @@ def half_plane(size: int | Shape, angle: float, shift: float = 0.0) -> Array:
     return np.where(distance > 0, 1 - smaller_part, smaller_part)
 
 
-def edges(count: int = 64, size: int | Shape = 64, *, frame: int = 2, seed: int = 0) -> Dataset:
+def edges(
+    count: int = 64,
+    size: int | Shape = 64,
+    *,
+    frame: int = 2,
+    stratified: bool = False,
+    seed: int = 0,
+) -> Dataset:
     """Straight edges to inpaint from a known frame.
 
     The normal is uniform on the circle, and the edge passes within ½ pixel of the centre.
+    `stratified` spreads the normals evenly, also up to quarter turns, so that few edges will do.
     """
     shape = checked_size(size, count)
     if 2 * whole_number("frame", frame) >= min(shape):
@@ -39,6 +47,9 @@ def edges(count: int = 64, size: int | Shape = 64, *, frame: int = 2, seed: int 
     known[frame:-frame, frame:-frame] = False
     rng = np.random.default_rng(whole_number("seed", seed, minimum=0))
     draws = rng.uniform((0, -0.5), (2 * np.pi, 0.5), (count, 2))
+    if stratified:
+        k = np.arange(count)
+        draws[:, 0] = (2 * np.pi * k + draws[:, 0]) / (4 * count) + np.pi / 2 * (k % 4)
     targets = [half_plane(shape, angle, shift) for angle, shift in draws]
     return Dataset([Inpainting(target, known) for target in targets], targets)
 

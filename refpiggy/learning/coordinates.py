@@ -31,6 +31,16 @@ class Coordinates:
         }
         return self.project(model.replace(**moved))
 
+    def between(self, model: Model, moved: Model) -> Parameters:
+        """The changes that lead from one model to another. A weight of 0 cannot move."""
+        old, new = model.parameters, moved.parameters
+        return {
+            name: np.log1p((new[name] - old[name]) / np.where(old[name] > 0, old[name], np.inf))
+            if name in model.WEIGHTS
+            else (new[name] - old[name]) / model.step_unit(name)
+            for name in self.names
+        }
+
     def tangent(self, model: Model, grads: Parameters) -> Parameters:
         """The part of a gradient that the constraints allow, so that Adam scales only that."""
         old = model.parameters
@@ -41,10 +51,8 @@ class Coordinates:
         if not largest:
             return grads
         length = _PROBE / largest
-        new = self.move(model, {name: -length * each for name, each in grads.items()}).parameters
+        moved = self.move(model, {name: length * -each for name, each in grads.items()})
         return {
-            name: each
-            if name in model.WEIGHTS
-            else (old[name] - new[name]) / (length * model.step_unit(name))
-            for name, each in grads.items()
+            name: grads[name] if name in model.WEIGHTS else -change / length
+            for name, change in self.between(model, moved).items()
         }

@@ -121,7 +121,7 @@ class LBFGS(Optimizer):
     def changes(
         self, loss: float, grads: Parameters, memory: Parameters, step: int, steps: int
     ) -> Parameters:
-        gradient = np.concatenate([each.ravel() for each in grads.values()])
+        gradient = flattened(grads)
         # `offset` leads from the best point so far to the present one.
         offset = memory.get("offset", np.zeros_like(gradient))
         pairs = memory.get("pairs", np.zeros((0, 2, len(gradient))))
@@ -144,11 +144,19 @@ class LBFGS(Optimizer):
             move *= reach / largest
         memory.update(offset=move, pairs=pairs, reach=np.asarray(reach))
         # The last step is not tried, so it returns to the best point.
-        change = move - offset if step < steps else -offset
-        parts = np.split(change, np.cumsum([each.size for each in grads.values()])[:-1])
-        return {
-            name: part.reshape(grads[name].shape) for name, part in zip(grads, parts, strict=True)
-        }
+        return shaped_like(grads, move - offset if step < steps else -offset)
+
+
+def flattened(parameters: Parameters) -> Array:
+    return np.concatenate([each.ravel() for each in parameters.values()])
+
+
+def shaped_like(parameters: Parameters, flat: Array) -> Parameters:
+    parts = np.split(flat, np.cumsum([each.size for each in parameters.values()])[:-1])
+    return {
+        name: part.reshape(each.shape)
+        for (name, each), part in zip(parameters.items(), parts, strict=True)
+    }
 
 
 def _quasi_newton_direction(gradient: Array, pairs: Array) -> Array:
@@ -163,11 +171,3 @@ def _quasi_newton_direction(gradient: Array, pairs: Array) -> Array:
     for (move, rise), share in zip(pairs, shares[::-1], strict=True):
         direction = direction + (share - np.sum(rise * direction) / np.sum(move * rise)) * move
     return direction
-
-
-OPTIMIZERS: dict[str, type[Optimizer]] = {
-    "inertial": InertialDescent,
-    "adam": Adam,
-    "block-adam": BlockAdam,
-    "lbfgs": LBFGS,
-}

@@ -16,6 +16,7 @@ from ..solvers.problem import State
 from ..solving import solve
 from ..tasks import Task
 from ..threads import map_samples
+from .gauss_newton import least_squares_terms
 
 _FIRST_TOL, _FIRST_ITERATIONS = 1e-3, 3000
 
@@ -62,6 +63,8 @@ class LocalSamples:
         self, batch: Sequence[int], model: Model, options: Mapping[str, Any]
     ) -> list[tuple[float, Parameters]]:
         tasks, targets = zip(*(self.pairs[k] for k in batch), strict=True)
+        if "nudged" in options:
+            return least_squares_terms(model, tasks, targets, self.threads, **options)
         if options.get("iterations"):
             cold = [k for k in batch if k not in self.states]
             first = map_samples(functools.partial(self._first_state, model), cold, self.threads)

@@ -32,14 +32,14 @@ class Search:
 
     starts: Sequence[Model]
     plans: Sequence[Plan]
-    validation: Pairs
     place: Callable[[Pairs], Samples]
     seed: int
     trials: list[Trial] = field(default_factory=list)
     resumed_states: WarmStarts = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._held_out = self.place(self.validation)
+        sets = {id(plan.validation): plan.validation for plan in self.plans}
+        self._held_out = {key: self.place(pairs) for key, pairs in sets.items()}
         self._training: Samples | None = None
         self._last_miss = "the loss is not finite"
 
@@ -51,7 +51,7 @@ class Search:
         for stage, plan in enumerate(self.plans):
             if not self._trials_of(stage):
                 self.trials += self._entrants(stage)
-            samples = self._held_out if plan.data is self.validation else self.place(plan.data)
+            samples = self._held_out.get(id(plan.data)) or self.place(plan.data)
             for trial in self._trials_of(stage):
                 if not trial.finished:
                     samples.restart(self.resumed_states)
@@ -82,19 +82,26 @@ class Search:
                 if parent:
                     trial.parent = self.trials.index(parent)
                     scored_alike = self._scored_as(parent, plan)
-                    if scored_alike and not plan.grow and _nearly_equal(model, entering):
+                    if (
+                        scored_alike
+                        and not (plan.grow or plan.widen)
+                        and _nearly_equal(model, entering)
+                    ):
                         trial.latest = model
                         trial.record(0, parent.loss)
                 entrants.append(trial)
         return entrants
 
     def _scored_as(self, trial: Trial, plan: Plan) -> bool:
-        return self.plans[trial.stage].validation_options == plan.validation_options
+        own = self.plans[trial.stage]
+        return (
+            own.validation is plan.validation and own.validation_options == plan.validation_options
+        )
 
     def _converged_loss(self, model: Model, plan: Plan) -> float:
-        everything = range(len(self.validation[0]))
+        held_out, everything = self._held_out[id(plan.validation)], range(len(plan.validation[0]))
         try:
-            losses = self._held_out.converged_losses(everything, model, plan.validation_options)
+            losses = held_out.converged_losses(everything, model, plan.validation_options)
         except NotConverged as error:
             self._last_miss = str(error)
             return math.nan

@@ -17,10 +17,18 @@ from ..models import Model
 from ..solvers.outcome import Options
 from ..tasks import Task
 from .coordinates import Coordinates
-from .optimizers import LBFGS, OPTIMIZERS, Optimizer
+from .gauss_newton import MOST_ENTRIES, GaussNewton
+from .optimizers import LBFGS, Adam, BlockAdam, InertialDescent, Optimizer
 
 Pairs = tuple[list[Task], list[Array]]
 
+OPTIMIZERS: dict[str, type[Optimizer]] = {
+    "inertial": InertialDescent,
+    "adam": Adam,
+    "block-adam": BlockAdam,
+    "lbfgs": LBFGS,
+    "gauss-newton": GaussNewton,
+}
 _VALIDATIONS = 4
 _INNER_ITERATIONS = 100
 _ITERATIVE_METHODS = ("piggyback", "unrolled")
@@ -33,9 +41,10 @@ _BYTES_PER_UNKNOWN = 32
 class Stage:
     """One round of `learn` for every start that is still in the search.
 
-    Fields left at `...` take the value given to `learn`. `data` is the stage's own pair
-    (tasks, targets). `smoothing` applies to training only. Before the stage, each model gains
-    `grow` random filters, in `tries` different ways. After it, the best `keep` go on.
+    Fields left at `...` take the value given to `learn`. `data` and `validation` are the stage's
+    own pairs (tasks, targets). `smoothing` applies to training only. Before the stage, each model's
+    filters gain `widen` rings of zeros, and it gains `grow` random filters, in `tries` different
+    ways. After it, the best `keep` go on.
     """
 
     steps: int | EllipsisType = ...
@@ -51,7 +60,9 @@ class Stage:
     tol: float | EllipsisType | None = ...
     max_iterations: int | EllipsisType | None = ...
     data: tuple[Any, Any] | None = None
+    validation: tuple[Any, Any] | None = None
     smoothing: float | None = None
+    widen: int = 0
     grow: int = 0
     tries: int = 1
     keep: int | None = None
@@ -84,7 +95,9 @@ class Plan:
     tol: float | None
     max_iterations: int | None
     data: Pairs
+    validation: Pairs
     smoothing: float | None
+    widen: int
     grow: int
     tries: int
     keep: int | None
@@ -93,11 +106,12 @@ class Plan:
         if not isinstance(self.optimizer, Optimizer):
             one_of("optimizer", self.optimizer, OPTIMIZERS)
             assign(self, optimizer=OPTIMIZERS[self.optimizer]())
-        compares_losses = isinstance(self.optimizer, LBFGS)
+        compares_losses = isinstance(self.optimizer, LBFGS | GaussNewton)
         if self.inner_iterations == "auto":
             converge = compares_losses and self.method in _ITERATIVE_METHODS
             assign(self, inner_iterations=None if converge else _INNER_ITERATIONS)
         whole_number("steps", self.steps)
+        whole_number("widen", self.widen, minimum=0)
         whole_number("grow", self.grow, minimum=0)
         if whole_number("tries", self.tries) > 1 and not self.grow:
             raise ValueError("tries counts random growths, so it needs grow")
@@ -114,7 +128,8 @@ class Plan:
         one_of("method", self.method, METHODS)
         one_of("validation_method", self.validation_method, solving.SOLVERS)
         if compares_losses and self.batch_size and self.batch_size < len(self.data[0]):
-            raise ValueError("lbfgs compares losses of all the samples, so it takes no batch_size")
+            name = type(self.optimizer).__name__
+            raise ValueError(f"{name} compares losses of all samples, so it takes no batch_size")
 
     @property
     def gradient_options(self) -> dict[str, Any]:
@@ -139,7 +154,8 @@ class Plan:
         return Coordinates(chosen_parameters(model, "parameters", self.parameters), self.symmetry)
 
     def entering(self, model: Model, seed: int) -> Model:
-        """The model as the stage takes it up: grown, and on its constraints."""
+        """The model as the stage takes it up: widened, grown, and on its constraints."""
+        model = model.widened(self.widen) if self.widen else model
         return self.coordinates(model).project(model.grown(self.grow, seed) if self.grow else model)
 
     def in_training(self, model: Model) -> Model:
@@ -163,7 +179,13 @@ def _require_room(plan: Plan, model: Model, trials: int, scored: Sequence[Task])
     counts = Counter(task.grid for task in plan.data[0] for _ in range(task.channels))
     unknowns = sum(count * sum(model.regularizer(grid).K.shape) for grid, count in counts.items())
     require_memory(_BYTES_PER_UNKNOWN * unknowns, "learning", "Use fewer or smaller samples.")
-    for method, tasks in ((plan.method, plan.data[0]), (plan.validation_method, scored)):
+    training_method = plan.method
+    if isinstance(plan.optimizer, GaussNewton):
+        training_method = "exact"
+        entries = sum(model.parameters[name].size for name in plan.coordinates(model).names)
+        if entries > MOST_ENTRIES:
+            raise ValueError(f"GaussNewton learns up to {MOST_ENTRIES:,} entries, not {entries:,}")
+    for method, tasks in ((training_method, plan.data[0]), (plan.validation_method, scored)):
         if method == "exact":
             _require_exact_fits(model, tasks)
 
@@ -172,11 +194,11 @@ def make_plans(
     stages: Sequence[Stage] | None,
     defaults: Mapping[str, Any],
     starts: Sequence[Model],
-    scored: Sequence[Task],
+    tested: Sequence[Task] = (),
 ) -> list[Plan]:
     """Every stage is tried on the starts now, so that a mistake in the last one costs no time.
 
-    `scored` are the tasks that will be solved by the validation method.
+    `tested` are further tasks that the last stage's validation method will solve.
     """
     if stages is not None and (not isinstance(stages, Sequence) or not stages):
         raise ValueError("stages must be a list of at least one Stage")
@@ -186,9 +208,11 @@ def make_plans(
             raise TypeError(f"each of stages must be a refpiggy.Stage, got {stage!r}")
         own = {field.name: getattr(stage, field.name) for field in dataclasses.fields(stage)}
         try:
-            own["data"] = ... if stage.data is None else checked_data("data", stage.data)
+            for name in ("data", "validation"):
+                own[name] = ... if own[name] is None else checked_data(name, own[name])
             plan = Plan(**{**defaults, **{k: v for k, v in own.items() if v is not ...}})
             starts = [plan.in_training(plan.entering(model, 0)) for model in starts]
+            scored = [*plan.validation[0], *(tested if number == len(stages or [0]) else ())]
             _require_room(plan, starts[0], count * plan.tries, scored)
         except (TypeError, ValueError) as error:
             if stages and len(stages) > 1:

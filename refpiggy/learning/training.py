@@ -17,6 +17,7 @@ from ..storage import PathLike
 from ..threads import raise_if_cancelled, thread_count
 from .checkpoints import Checkpoint
 from .fingerprints import fingerprint
+from .gauss_newton import GaussNewton
 from .optimizers import Optimizer
 from .samples import LocalSamples, Samples
 from .search import Search
@@ -90,14 +91,16 @@ def learn(
         "tol": tol,
         "max_iterations": max_iterations,
         "data": data,
+        "validation": held_out,
     }
     search = Search(
         starts,
-        make_plans(stages, defaults, starts, held_out[0]),
-        held_out,
+        make_plans(stages, defaults, starts),
         lambda pairs: place_samples(pairs, loss, client, threads),
         whole_number("seed", seed, minimum=0),
     )
+    if loss is not None and any(isinstance(plan.optimizer, GaussNewton) for plan in search.plans):
+        raise ValueError("GaussNewton minimises the squared error, so it takes no loss")
     if checkpoint_every is not None:
         non_negative("checkpoint_every", checkpoint_every)
     with contextlib.nullcontext() if checkpoint is None else file_lock(checkpoint):
@@ -127,12 +130,13 @@ def place_samples(
 
 
 def _inputs(search: Search, loss: ImageLoss | None) -> dict[str, str]:
-    task, target = search.validation[0][0], search.validation[1][0]
+    (task, *_), (target, *_) = search.plans[-1].validation
+    no_data: dict[str, Any] = {"data": ([], []), "validation": ([], [])}
     inputs = {
         "starting models": search.starts,
         "training data": [plan.data for plan in search.plans],
-        "validation data": search.validation,
-        "settings": [dataclasses.replace(plan, data=([], [])) for plan in search.plans],
+        "validation data": [plan.validation for plan in search.plans],
+        "settings": [dataclasses.replace(plan, **no_data) for plan in search.plans],
         "seed": search.seed,
         # A function has no digest, so its value at one point stands for it.
         "loss": loss and image_loss(task, target, loss)(task.to_pixels(target) / 2 + 0.1, None)[0],

@@ -68,6 +68,10 @@ class Model(ABC):
         """The model with `count` more filters, for learning to go on from."""
         raise ValueError(f"{type(self).__name__} has no filters to add to")
 
+    def widened(self, rings: int) -> Self:
+        """The same regularizer, with rings of zero taps around its filters."""
+        raise ValueError(f"{type(self).__name__} has no filters to widen")
+
     def operator(self, shape: Shape) -> Operator:
         """The model's own linear map on images of this shape."""
         return self.regularizer(grid_shape("shape", shape)).K

@@ -53,6 +53,11 @@ def grown(
     return {name: np.concatenate([taps, added[name]]) for name, taps in filters.items()}
 
 
+def widened(filters: Mapping[str, Array], rings: int) -> Parameters:
+    rings = whole_number("rings", rings)
+    return {name: np.pad(taps, [(0, 0), *[(rings, rings)] * 2]) for name, taps in filters.items()}
+
+
 def with_unit_sums(taps: Array) -> Array:
     return taps + (1 - taps.sum(axis=(1, 2), keepdims=True)) / taps[0].size
 

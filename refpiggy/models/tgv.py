@@ -86,6 +86,9 @@ class TGV(Model):
             **filters.grown(self._K_filters, HESSIAN_COMPONENTS, count, rng),
         )
 
+    def widened(self, rings: int) -> Self:
+        return self.replace(**filters.widened({**self._L_filters, **self._K_filters}, rings))
+
     @property
     def _L_filters(self) -> Parameters:
         return {"xi": self.xi, "eta": self.eta}

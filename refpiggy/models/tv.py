@@ -71,6 +71,9 @@ class TV(Model):
         rng = np.random.default_rng(seed)
         return self.replace(**filters.grown(self._filters, GRADIENT_COMPONENTS, count, rng))
 
+    def widened(self, rings: int) -> Self:
+        return self.replace(**filters.widened(self._filters, rings))
+
     @property
     def _filters(self) -> Parameters:
         return {"xi": self.xi, "eta": self.eta}

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arguments import Array
+from .._jit import bound
 from ..layout import Layout, Space, layout_for
 from .base import Expansion, Operator, Term, require_rows
 from .matrix import Matrix
@@ -149,8 +150,7 @@ class Program:
 
 
 def _product(arguments: Any, clear: bool, first: int, last: int) -> Action:
-    arguments = *arguments, first, last, clear
-    return functools.partial(add_product, *arguments)
+    return bound(add_product, *arguments, first, last, clear)
 
 
 def _clearing(array: Array, layout: Layout, first: int, last: int) -> Action:

@@ -109,7 +109,9 @@ def matrix_runs(
     """Runs of any CSR matrix, found from its arrays alone."""
     rows, columns = target.addresses(target_block), source.addresses(source_block)
     pointers, indices = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64)
-    starts = np.flatnonzero(_starts_run(pointers, indices, matrix.data, rows, columns))
+    is_start = np.ones(len(rows), dtype=np.int64)
+    _mark_starts(is_start, pointers, indices, matrix.data, rows, columns)
+    starts = np.flatnonzero(is_start)
     lengths = np.diff(starts, append=len(rows))
     order = np.argsort(rows[starts], kind="stable")
     order = order[np.diff(pointers)[starts[order]] > 0]
@@ -130,10 +132,14 @@ def matrix_runs(
 
 
 @kernel
-def _starts_run(
-    pointers: Indices, indices: Indices, values: Array, rows: Indices, columns: Indices
-) -> Indices:
-    starts = np.ones(len(rows), dtype=np.int64)
+def _mark_starts(
+    starts: Indices,
+    pointers: Indices,
+    indices: Indices,
+    values: Array,
+    rows: Indices,
+    columns: Indices,
+) -> None:
     for row in range(1, len(rows)):
         above, here, end = pointers[row - 1], pointers[row], pointers[row + 1]
         repeats = rows[row] == rows[row - 1] + 1 and end - here == here - above
@@ -141,4 +147,3 @@ def _starts_run(
             shifted = columns[indices[here + k]] == columns[indices[above + k]] + 1
             repeats = repeats and shifted and values[here + k] == values[above + k]
         starts[row] = not repeats
-    return starts

@@ -128,7 +128,8 @@ class Stencil(Leaf):
         gradient = np.zeros(len(self.weights))
         for pair in zip(left, right, strict=True):
             rows, columns = (np.require(vector, np.float64, ("C", "W")) for vector in pair)
-            _add_window_products(gradient, self.pattern.windows, rows, columns)
+            partial = np.zeros((len(gradient), WIDTH))
+            _add_window_products(gradient, partial, self.pattern.windows, rows, columns)
         return add_gradients(self._split(gradient))
 
 
@@ -159,9 +160,10 @@ def _symbol_bound(tap_bytes: bytes, weight_bytes: bytes) -> float:
 
 
 @kernel
-def _add_window_products(sums: Array, windows: Indices, left: Array, right: Array) -> None:
+def _add_window_products(
+    sums: Array, partial: Array, windows: Indices, left: Array, right: Array
+) -> None:
     # Rows outermost, so that all taps find their row in the cache.
-    partial = np.zeros((len(windows), WIDTH))
     tallest = 0
     for tap in range(len(windows)):
         tallest = max(tallest, windows[tap, 4])

@@ -10,8 +10,7 @@ from .._arguments import non_negative, whole_number
 from ..data import Dataset
 from ..learning import Stage, learn
 from ..learning.fingerprints import fingerprint
-from ..learning.optimizers import OPTIMIZERS
-from ..learning.stages import Plan, make_plans
+from ..learning.stages import OPTIMIZERS, Plan, make_plans
 from ..models import Model
 from .datasets import DataSpec
 from .splits import data_specs
@@ -23,7 +22,7 @@ _STAGE_KEYS = [field.name for field in dataclasses.fields(Stage)]
 _DEFAULTS = {
     name: each.default
     for name, each in inspect.signature(learn).parameters.items()
-    if name in _STAGE_KEYS
+    if name in _STAGE_KEYS and name != "validation"
 }
 _OPTIMIZER_KEYS = list(
     dict.fromkeys(field.name for each in OPTIMIZERS.values() for field in dataclasses.fields(each))
@@ -98,12 +97,14 @@ def prepare(tables: Table, folder: Path) -> Setup:
     for name, spec in specs.items():
         with inside(f"[{name}]"):
             sets[name] = spec.build()
-    stages = [
-        Stage(**{**each, "data": sets.get(f"stage.{number}.data")})
-        for number, each in enumerate(arguments, 1)
-    ]
-    scored = sets.get("validation", sets["data"]).tasks
-    if "test" in sets:
-        scored = scored + sets["test"].tasks
-    plans = make_plans(stages, {**_DEFAULTS, "data": sets["data"]}, starts, scored)
+    stages = []
+    for number, each in enumerate(arguments, 1):
+        own = {name: sets.get(f"stage.{number}.{name}") for name in ("data", "validation")}
+        stages.append(Stage(**{**each, **own}))
+    defaults = {
+        **_DEFAULTS,
+        "data": sets["data"],
+        "validation": sets.get("validation", sets["data"]),
+    }
+    plans = make_plans(stages, defaults, starts, sets["test"].tasks if "test" in sets else ())
     return Setup(starts, stages, plans[-1], specs, sets, seed, every)

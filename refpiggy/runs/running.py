@@ -162,13 +162,14 @@ class _Job:
 
 def _notes(run: Variant, setup: Setup, learned: Learned) -> Table:
     scored = learned.loss < math.inf
+    scored_sets = f"stage.{len(setup.stages)}.validation", "validation", "data"
     return {
         "data": run.tables["data"],
         "noise": setup.specs["data"].noise,
         "seed": setup.seed,
         "swept": run.values,
         "step": learned.step,
-        "validated_on": "validation" if "validation" in setup.sets else "data",
+        "validated_on": next(name for name in scored_sets if name in setup.sets),
         "validation": {"loss": learned.loss, "mse": 2 * learned.loss} if scored else None,
         "test": None,
         "config": run.tables,

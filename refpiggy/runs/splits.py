@@ -44,7 +44,7 @@ def _kept_apart(spec: DataSpec, specs: list[DataSpec]) -> DataSpec:
 
 
 def data_specs(tables: Table, folder: Path) -> dict[str, DataSpec]:
-    """By table: "data", and "validation", "test" or "stage.1.data" where there is one."""
+    """By table: "data", and "validation", "test", "stage.1.data" and so on where given."""
     if "data" not in tables:
         raise ValueError("the table [data] is missing")
     with inside("[data]"):
@@ -58,6 +58,11 @@ def data_specs(tables: Table, folder: Path) -> dict[str, DataSpec]:
     for number, stage in enumerate(stage_tables(tables), 1):
         if "data" in stage:
             others[f"stage.{number}.data"] = stage["data"], {"split": specs["data"].split}
+        if "validation" in stage:
+            with inside(f"[stage.{number}.validation]"):
+                own = {**as_table(tables.get("validation", {})), **as_table(stage["validation"])}
+            held_out = {"split": "validation", "seed": specs["data"].seed + 1}
+            others[f"stage.{number}.validation"] = own, held_out
     for name, (own, defaults) in others.items():
         with inside(f"[{name}]"):
             table = _inherited({**defaults, **as_table(own)}, base)

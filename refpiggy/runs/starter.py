@@ -31,7 +31,7 @@ count = 4
 
 [learn]
 steps = 100
-optimizer = "block-adam"   # block-adam, adam, inertial or lbfgs
+optimizer = "block-adam"   # block-adam, adam, inertial, lbfgs or gauss-newton
 rate = 0.01
 seed = 0
 # parameters = ["xi", "eta"]   # default: all

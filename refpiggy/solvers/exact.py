@@ -1,7 +1,7 @@
 """Second-order solves and direct adjoint solves.
 
-An interior-point method comes close, and semismooth Newton steps finish. Both, and the adjoint,
-factorise the same kind of matrix. The solver aims at a residual of tol², for a few more steps.
+Interior points or first-order steps come close, and semismooth Newton steps finish. Interior points
+and Newton steps factorise the same kind of matrix as the adjoint. The aim is a residual of tol².
 """
 
 import dataclasses
@@ -25,14 +25,16 @@ from .problem import SaddlePoint, State
 from .residuals import Residuals
 from .sensitivity import parameter_gradients
 from .statistics import dot, norm
-from .steps import balanced_steps, initial_scales
+from .steps import balanced_steps, initial_scales, linear_rate_steps
 
 _NEWTON_STEPS = 8
 _NEWTON_DAMPING = 1e-6
 _ADJOINT_DAMPING = 1e-9
 _NEWTON_GAP = 1e-9  # with a strongly concave dual, Newton's method converges from here
 _KRYLOV_STEPS, _KRYLOV_RESTARTS = 40, 20
-_AFFORDABLE_OPERATIONS = 2.5e9
+_CHEAP_OPERATIONS, _AFFORDABLE_OPERATIONS = 3e7, 2.5e9
+_LEAST_RATE, _APPROACH_STEPS = 1e-4, 12_000
+_APPROACH_TOLS, _APPROACH_PATIENCE = (5e-6, 5e-7, 5e-8), 150.0
 
 
 def is_affordable(problem: SaddlePoint) -> bool:
@@ -65,10 +67,10 @@ class Newton:
         self.steps = balanced_steps(problem, initial_scales(problem) if scales is None else scales)
         self._residuals = Residuals(problem)
         cold = problem.cold_start()
-        self._cold = np.concatenate([cold.x, cold.y])
-        self.system = System(problem, self.steps, self._cold, tilt)
+        self.cold = np.concatenate([cold.x, cold.y])
+        self.system = System(problem, self.steps, self.cold, tilt)
         self.history: list[Record] = []
-        self.best = self.system.at(self._cold / self.system.units)
+        self.best = self.system.at(self.cold / self.system.units)
         self.residual = self._residual(self.best)
 
     def _statistics(self, values: Array, violations: Array) -> Array:
@@ -102,9 +104,9 @@ class Newton:
             self.options.callback(Progress(*self.history[-1], self.state))
         return point
 
-    def _polish(self, point: Point, steps: int = _NEWTON_STEPS) -> None:
+    def _polish(self, point: Point, steps: int = _NEWTON_STEPS, patience: float = 1e6) -> None:
         """Full Newton steps. The residual may rise while the active set settles, but not far."""
-        limit, damping = 1e6 * point.error, _NEWTON_DAMPING
+        limit, damping = patience * point.error, _NEWTON_DAMPING
         for _ in range(steps):
             if self._is_done or not point.error < limit:
                 return
@@ -113,18 +115,21 @@ class Newton:
             if point.error < earlier.error:
                 damping = max(damping / 10, _ADJOINT_DAMPING)
 
-    def _polish_from(self, state: State) -> None:
+    def _polish_from(self, state: State, patience: float = 1e6) -> None:
         z = np.concatenate([state.x, state.y]) / self.system.units
-        self._polish(self._visit(z - self.system.skew(z)))
+        self._polish(self._visit(z - self.system.skew(z)), patience=patience)
 
     def solve(self, start: State | None) -> Outcome:
         system, is_smooth = self.system, self.problem.f_star.modulus > 0
         if start is not None and is_smooth:
             self._polish_from(start)
+        linear = system.band.operations > _CHEAP_OPERATIONS and linear_rate_steps(self.problem)
+        if linear and 1 / linear.omega > 1 + _LEAST_RATE:
+            self._approach_by_first_order_steps(start)
         if not self._is_done:
-            for z, gap in interior_points(system, self._cold / system.units):
+            for x, s, gap, *_ in interior_points(system, self.cold / system.units):
                 if gap < max(self.options.tol**2, _NEWTON_GAP) ** 0.5:
-                    point = self._visit(z)
+                    point = self._visit(x + s)
                     if is_smooth and gap < _NEWTON_GAP:
                         self._polish(point, 5)
                         is_smooth = False
@@ -132,13 +137,24 @@ class Newton:
                     break
             self._polish(self.best)
         if any(
-            not isinstance(f, Quadratic) and barrier_for(f, self._cold[part], 1.0, 1.0) is None
+            not isinstance(f, Quadratic) and barrier_for(f, self.cold[part], 1.0, 1.0) is None
             for f, part in zip(system.functions, system.slices, strict=True)
         ):
             self._finish_by_first_order_steps(start)
         status = piggyback.status_of(self.residual, 0.0, self.options.tol)
         record = len(self.history), self.residual, float("nan")
         return Outcome(self.state(), status, *record, self.history, self.steps)
+
+    def _approach_by_first_order_steps(self, start: State | None) -> None:
+        """At a fair linear rate, they bring Newton within reach sooner than interior points."""
+        left = _APPROACH_STEPS
+        for tol in _APPROACH_TOLS:
+            if self._is_done or left <= 0:
+                return
+            outcome = piggyback.solve(self.problem, start, Options(tol, max_iterations=left))
+            start, left = outcome.state, left - outcome.iterations
+            if outcome.residual <= tol:
+                self._polish_from(start, patience=_APPROACH_PATIENCE)
 
     def _finish_by_first_order_steps(self, start: State | None) -> None:
         """Users' functions have no barrier, so primal-dual steps must bring Newton within reach."""

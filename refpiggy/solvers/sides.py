@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._arguments import Array
+from .._jit import bound
 from ..functions import Separable, kernels
 from ..functions.base import KernelFunction, place_of
 from ..layout import Layout
@@ -29,7 +30,7 @@ class Side:
     def kernel_work(self, kernel: Any, block: int, before: Any, after: Any) -> Work:
         def bind(first: int, last: int) -> Action:
             place = place_of(self.layout, block, first, last)
-            return functools.partial(kernel, *before, place, *after)
+            return bound(kernel, *before, place, *after)
 
         return Work(bind)
 

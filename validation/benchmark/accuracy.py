@@ -1,4 +1,4 @@
-"""Time to a given accuracy. A peer is told how many steps it needs; we have to find out."""
+"""Time to a given accuracy. A peer is told how many steps it needs; we stop by our residuals."""
 
 import functools
 import importlib
@@ -42,13 +42,16 @@ def _time_to_gradient(name: str, model: Any) -> Row:
     peers = [jax_filters(model, dataset, steps, keeps) for keeps in (True, False)]
     peer = min(fastest(*(functools.partial(run, 1000) for run in peers))) * needed / 1000
     times = {}
-    for method, tol in (("piggyback", _GRADIENT_ERROR / 3), ("exact", 1e-3)):
-        run = functools.partial(rp.gradient, model, *dataset, method=method, tol=tol)
-        if gradient_error(run().grads, truth) <= _GRADIENT_ERROR:
-            times[method] = fastest(run, rounds=2)[0]
+    for method, tols in (("piggyback", (1e-4, 3e-5, 1e-5)), ("exact", (1e-3, 1e-4, 1e-6))):
+        for tol in tols:
+            run = functools.partial(rp.gradient, model, *dataset, method=method, tol=tol)
+            if gradient_error(run().grads, truth) <= _GRADIENT_ERROR:
+                times[method] = fastest(run, rounds=2)[0]
+                break
     method = min(times, key=times.__getitem__)
-    label = f"{name} gradient within 1e-4, 60×68, ε = 1e-3 ({method})"
-    return ratio_row(label, times[method], peer, f"JAX, {needed:,} steps", "s", 20)
+    label = f"{name} gradient within 1e-4, 60×68, ε = 1e-3"
+    row = ratio_row(label, times[method], peer, f"JAX, {needed:,} steps", "s", 20)
+    return row._replace(ours=", ".join(f"{time:.3g} s ({each})" for each, time in times.items()))
 
 
 def gradients() -> Iterator[Row]:
@@ -76,7 +79,7 @@ def exact() -> Iterator[Row]:
     problem = cvxpy.Problem(cvxpy.Minimize(cost), [constraint])
 
     def peer() -> None:
-        problem.solve(requires_grad=True, solve_method="Clarabel")
+        problem.solve(requires_grad=True, solve_method="CLARABEL")
         u.gradient, q.gradient = (u.value - target.ravel()) / noisy.size, np.zeros(q.shape)
         problem.backward()
 
