@@ -2,13 +2,15 @@
 
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 import refpiggy as rp
 
 from ..findings import Finding, at_least, at_most, output_path
 from .scoring import INTERIOR_POINT, restored, squared_errors, table
 
-_TRAINING, _TEST = 0, 100  # seeds
+_TEST = 100  # a seed that no config uses
+_TRAINING: dict[str, Any] = {"seed": 0, "count": 28, "stratified": True}  # of the last stages
 # Each column's model, its published training and test errors, and the ratio that it should reach.
 _COLUMNS: dict[str, tuple[rp.Model | str, float, float, float | None]] = {
     "FD": (rp.TV.forward(), 135, 134, None),
@@ -25,20 +27,20 @@ _COLUMNS: dict[str, tuple[rp.Model | str, float, float, float | None]] = {
 
 @functools.cache
 def _error(
-    column: str, seed: int = _TEST, count: int = 64, size: int = 64, exact: bool = True
+    column: str, exact: bool = True, count: int = 64, seed: int = _TEST, **edges: Any
 ) -> float:
     source = _COLUMNS[column][0] if column in _COLUMNS else column
     model = rp.load(source) if isinstance(source, str) else source
-    options = INTERIOR_POINT if exact else {}
-    return float(
-        1e5 * squared_errors(model, rp.data.edges(count, size, seed=seed), **options).mean()
+    errors = squared_errors(
+        model, rp.data.edges(count, seed=seed, **edges), **(INTERIOR_POINT if exact else {})
     )
+    return float(1e5 * errors.mean())
 
 
 def lecture() -> Iterator[str | Finding]:
     ratios = {name: _error("Condat") / _error(name) for name in _COLUMNS}
     rows = [
-        ["train", *(f"{_error(name, _TRAINING):.3g}" for name in _COLUMNS)],
+        ["train", *(f"{_error(name, **_TRAINING):.3g}" for name in _COLUMNS)],
         ["test", *(f"{_error(name):.3g}" for name in _COLUMNS)],
         ["Condat ÷ test", *(f"{ratio:.2g}" for ratio in ratios.values())],
         ["published train", *(f"{column[1]:g}" for column in _COLUMNS.values())],
@@ -53,20 +55,17 @@ def lecture() -> Iterator[str | Finding]:
 
 def best() -> Iterator[str | Finding]:
     names = "Condat", "tv-inpainting"
-    cases = {
-        "64 edges of 64²": {},
-        "16 of those, default solver": {"count": 16, "exact": False},
-        "those 16, interior point": {"count": 16, "exact": True},
-        "24 edges of 48²": {"count": 24, "size": 48},
-        "24 edges of 96²": {"count": 24, "size": 96},
+    few = {"count": 12, "stratified": True}
+    cases: dict[str, dict[str, Any]] = {
+        "The 64 test edges of 64²": {},
+        "12 edges of 48², primal-dual steps": {**few, "size": 48, "exact": False},
+        "12 edges of 48²": {**few, "size": 48},
+        "12 edges of 96²": {**few, "size": 96},
     }
     errors = {case: [_error(name, **options) for name in names] for case, options in cases.items()}
     rows = [[case, f"{a:.3g}", f"{b:.3g}", f"{a / b:.1f}"] for case, (a, b) in errors.items()]
     yield table(["10⁵ × MSE", *names, "Ratio"], rows)
-    (_, first_order), (_, interior) = (
-        errors["16 of those, default solver"],
-        errors["those 16, interior point"],
-    )
+    (_, first_order), (_, interior) = list(errors.values())[1:3]
     yield at_most("interior-point error over the primal-dual one", interior / first_order, 1.1)
     for case in list(cases)[-2:]:
         yield at_least(f"ratio on {case}", errors[case][0] / errors[case][1], 2)
