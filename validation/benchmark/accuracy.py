@@ -84,7 +84,7 @@ def exact() -> Iterator[Row]:
         problem.backward()
 
     run = functools.partial(rp.gradient, model, task, target, wrt=["xi", "eta"])
-    ours, theirs = fastest(functools.partial(run, method="exact"), peer, rounds=2)
+    ours, theirs = fastest(functools.partial(run, method="exact"))[0], fastest(peer, rounds=1)[0]
     truth = run(method="finite-difference").grads
     peer_grads = dict(zip(("xi", "eta"), np.split(theta.gradient, 2), strict=True))
     errors = [gradient_error(each, truth) for each in (run(method="exact").grads, peer_grads)]

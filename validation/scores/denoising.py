@@ -78,10 +78,16 @@ def denoisers() -> Iterator[str | Finding]:
 
 
 def smoothing() -> Iterator[str | Finding]:
+    """The learned model stays as it is; the unlearned one gets its weight tuned for each ε."""
     test = rp.data.noisy(rp.data.patches(6, 96, source="test", seed=_UNSEEN), seed=_UNSEEN)
-    levels, model = (1e-2, 1e-3, 1e-4, 1e-5, 0.0), rp.load("shearlet-natural")
-    scores = [f"{psnr(model.replace(smoothing=each), test):.2f}" for each in levels]
-    yield table(["ε", *(f"{each:g}" for each in levels)], [["shearlet-natural, dB", *scores]])
+    training, levels = rp.data.noisy(rp.data.patches(12, 48)), (1e-3, 1e-4, 1e-5, 0.0)
+    learned, plain = rp.load("shearlet-natural"), _HANDCRAFTED["shearlets, one weight"]
+    models = {
+        "shearlet-natural": [learned.replace(smoothing=each) for each in levels],
+        "one tuned weight": [tuned(plain.replace(smoothing=each), training) for each in levels],
+    }
+    rows = [[name, *(f"{psnr(each, test):.2f}" for each in row)] for name, row in models.items()]
+    yield table(["PSNR at ε =", *(f"{each:g}" for each in levels)], rows)
 
 
 @functools.cache
