@@ -217,7 +217,7 @@ def peak_bytes(function, *arguments, **options):
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize("name", ["tv", "condat", "tgv", "filters"])
+@pytest.mark.parametrize("name", ["tv", "condat", "tgv", "filters", "filters-natural", "shearlet"])
 def test_the_memory_estimate_is_near_the_peak(name):
     model, task = named_model(name), rp.Denoising(noisy_pair((400, 400))[0])
     rp.solve(model, rp.Denoising(task.image[:8, :8]))

@@ -17,8 +17,8 @@ from .strength import Dial, estimate_noise, spread_of
 # Rounding to 8 bits leaves this much noise, and deblurring with less is unstable.
 _LEAST_NOISE_FOR_DEBLURRING = 1 / (255 * 12**0.5)
 _PROBE_SIDE = 128
-# Fits to measured peaks. A model with no unknowns but the image needs scratch for its transform.
-_COPIES_OF_PRIMAL, _COPIES_OF_DUAL, _COPIES_OF_TRANSFORM = 3, 6, 9
+# Fits to measured peaks. Stencils work strip by strip, but a Fourier transform needs whole planes.
+_COPIES_OF_UNKNOWNS, _SCRATCH_OF_TRANSFORM, _SCRATCH_OF_STENCIL, _MOST_STENCIL_SCRATCH = 3, 6, 3, 24
 _OTHER_PLANES, _PLANES_OF_BLUR, _COPIES_OF_FILE = 4, 14, 4
 
 
@@ -26,8 +26,10 @@ def bytes_per_pixel(model: Model, deblurs: bool) -> float:
     """About the most memory that solving one channel takes."""
     operator = model.regularizer((_PROBE_SIDE, _PROBE_SIDE)).K
     dual, primal = (side / _PROBE_SIDE**2 for side in operator.shape)
-    dual_copies = _COPIES_OF_DUAL if primal > 1 else _COPIES_OF_TRANSFORM
-    planes = _COPIES_OF_PRIMAL * primal + dual_copies * dual + _OTHER_PLANES
+    scratch = min(_SCRATCH_OF_STENCIL * dual, _MOST_STENCIL_SCRATCH)
+    if any(each.runs is None for each in operator.programs()[0].passes):
+        scratch = _SCRATCH_OF_TRANSFORM * dual
+    planes = _COPIES_OF_UNKNOWNS * (primal + dual) + scratch + _OTHER_PLANES
     return 8 * (planes + _PLANES_OF_BLUR * deblurs)
 
 

@@ -12,7 +12,7 @@ import click
 def _outcome(result: dict[str, Any]) -> str:
     scores = []
     if result["validation"]:
-        data = "validation" if result["validated_on"] == "validation" else "training"
+        data = "training" if result["validated_on"] == "data" else "validation"
         scores.append(f"{data} MSE {result['validation']['mse']:.4g} at step {result['step']}")
     if test := result["test"]:
         decibels = f", PSNR {test['psnr']:.2f} dB" if "psnr" in test else ""
