@@ -31,9 +31,8 @@ def _error(
 ) -> float:
     source = _COLUMNS[column][0] if column in _COLUMNS else column
     model = rp.load(source) if isinstance(source, str) else source
-    errors = squared_errors(
-        model, rp.data.edges(count, seed=seed, **edges), **(INTERIOR_POINT if exact else {})
-    )
+    options = INTERIOR_POINT if exact else {"max_iterations": 2_000_000}
+    errors = squared_errors(model, rp.data.edges(count, seed=seed, **edges), **options)
     return float(1e5 * errors.mean())
 
 
@@ -43,9 +42,11 @@ def lecture() -> Iterator[str | Finding]:
         ["train", *(f"{_error(name, **_TRAINING):.3g}" for name in _COLUMNS)],
         ["test", *(f"{_error(name):.3g}" for name in _COLUMNS)],
         ["Condat ÷ test", *(f"{ratio:.2g}" for ratio in ratios.values())],
+        ["FD ÷ test", *(f"{_error('FD') / _error(name):.3g}" for name in _COLUMNS)],
         ["published train", *(f"{column[1]:g}" for column in _COLUMNS.values())],
         ["published test", *(f"{column[2]:g}" for column in _COLUMNS.values())],
-        ["published ratio", *(f"{6.33 / column[2]:.2g}" for column in _COLUMNS.values())],
+        ["published Condat ÷ test", *(f"{6.33 / column[2]:.2g}" for column in _COLUMNS.values())],
+        ["published FD ÷ test", *(f"{134 / column[2]:.3g}" for column in _COLUMNS.values())],
     ]
     yield table(["10⁵ × MSE", *_COLUMNS], rows)
     for name, (*_, goal) in _COLUMNS.items():
