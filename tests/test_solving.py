@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import refpiggy as rp
-from refpiggy.solvers import engine
+from refpiggy.solvers import engine, schedule
 
 MODELS = [rp.TV.example(), rp.TV.random(5, radius=2), rp.TGV.example(), rp.TV.condat(smoothing=0.1)]
 
@@ -127,10 +127,23 @@ def test_strips_and_threads_change_no_bit(model, blurred, rows, strip_bytes, thr
 
     whole = results(1)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(engine, "_STRIP_BYTES", strip_bytes)
+        patch.setattr(schedule, "_STRIP_BYTES", strip_bytes)
+        patch.setattr(schedule, "_LEAST_BYTES_FOR_THREAD", strip_bytes)
         patch.setattr(engine, "_SMALLEST_SHARED_BYTES", 0)
         for expected, found in zip(whole, results(threads), strict=True):
             np.testing.assert_array_equal(found, expected)
+
+
+@given(steps=st.integers(1, 90), strips=st.integers(1, 70), threads=st.integers(1, 4))
+def test_a_sweep_visits_each_strip_after_those_that_it_needs(steps, strips, threads):
+    visits = []
+    schedule.sweep(lambda *pair: visits.append(pair), steps, strips, threads)
+    assert sorted(visits) == list(np.ndindex(steps, strips))
+    times = np.argsort(np.ravel_multi_index(np.transpose(visits), (steps, strips)))
+    times = times.reshape(steps, strips)
+    assert (times[:, 1:] > times[:, :-1]).all()
+    assert (times[1:, :-1] > times[:-1, 1:]).all()
+    assert (times[1:, -1] > times[:-1, -1]).all()
 
 
 def test_unknown_pixels_are_ignored_and_known_ones_kept():

@@ -15,13 +15,12 @@ from ..threads import raise_if_cancelled
 from .iteration import Strip, step
 from .losses import Loss, SquaredError
 from .problem import SaddlePoint, State
-from .schedule import skew, sweep
+from .schedule import skew, strip_count, sweep
 from .sensitivity import Linearization
 from .sides import Side
 from .statistics import CHANGE, line_statistics
 from .steps import Steps
 
-_STRIP_BYTES = 2_000_000
 _SMALLEST_SHARED_BYTES = 6_000_000  # below this, handing work to threads costs more than it saves
 _BYTES_BETWEEN_INTERRUPTS = 4_000_000_000
 
@@ -92,10 +91,10 @@ class Engine:
             [(0, work) for work in self.dual.prox_work(sigma)],
         ]
         lines = self.primal.layout.lines
-        count = min(round(self.bytes / _STRIP_BYTES), lines // max(reach, 1))
-        if count < 2 or not all(work.by_lines for stage in stages for _, work in stage):
-            count = 1
-        self._shares_calls = count < 4 and self.threads > 1 and self.bytes > _SMALLEST_SHARED_BYTES
+        has_strips = all(work.by_lines for stage in stages for _, work in stage)
+        most = max(lines // max(reach, 1), 1) if has_strips else 1
+        count = min(strip_count(self.bytes, self.threads), most)
+        self._shares_calls = most < 4 and self.threads > 1 and self.bytes > _SMALLEST_SHARED_BYTES
         edges = [-lines - reach, *(lines * k // count for k in range(1, count)), lines]
         self._strips, self._windows = [], []
         for top, bottom in itertools.pairwise(edges):
