@@ -144,18 +144,18 @@ class Inpainting(_ImageTask):
         known = mask != 0
         known.flags.writeable = False
         assign(self, known=known)
-        if not self._masks.any(axis=(1, 2)).all():
+        if not self.masks.any(axis=(1, 2)).all():
             raise ValueError("known is an empty mask: it marks no pixel as known")
-        cleaned = channels_back(np.where(self._masks, self._stack, 0.0), self.channel_axis)
+        cleaned = channels_back(np.where(self.masks, self._stack, 0.0), self.channel_axis)
         assign(self, image=as_image("image", cleaned, self.channel_axis))
 
     @property
-    def _masks(self) -> Any:
+    def masks(self) -> Any:
         axis = self.channel_axis if self.known.ndim == 3 else None
         return np.broadcast_to(channels_first(self.known, axis), self._stack.shape)
 
     def data_term(self, channel: int = 0) -> DataTerm:
-        observed, known = self._stack[channel], self._masks[channel]
+        observed, known = self._stack[channel], self.masks[channel]
         fixed = Box(np.where(known, observed, -np.inf), np.where(known, observed, np.inf))
         values = observed[known]
         grey = np.clip(values.mean(), values.min(), values.max())

@@ -5,13 +5,13 @@ from learning_helpers import denoising
 import refpiggy as rp
 from refpiggy.learning.coordinates import Coordinates
 from refpiggy.learning.gauss_newton import free_directions, least_squares_terms
-from refpiggy.learning.optimizers import flattened
+from refpiggy.learning.optimizers import flattened, shaped_like
 
 
-def terms(model, data, names, gap):
+def terms(model, data, names, gap, margin=None):
     coordinates = Coordinates(names, None)
     directions, nudged = free_directions(coordinates, model)
-    ((loss, parts),) = least_squares_terms(model, *data, 1, nudged, gap)
+    ((loss, parts),) = least_squares_terms(model, *data, 1, nudged, gap, margin)
     return coordinates, loss, parts["gradient"] @ directions, parts["curvature"]
 
 
@@ -40,6 +40,45 @@ def test_few_steps_learn_to_inpaint_at_any_thread_count():
     one, two = (rp.learn(start, *edges, threads=count, **options) for count in (1, 2))
     assert one.loss < 0.5 * one.validation_losses[0]
     assert one.model == two.model
+
+
+@pytest.mark.parametrize("channels", [None, 2])
+def test_a_margin_hardly_changes_the_loss_on_edges_and_gives_its_slope(channels):
+    (task,), (target,) = rp.data.edges(1, (26, 30), seed=3)
+    if channels:
+        target = np.stack([target, 1 - target / 2], axis=-1)
+        task = rp.Inpainting(target, task.known, channel_axis=-1)
+    # Condat's own filters sit at a kink.
+    model, data = rp.TV.condat(1.0), ([task], [target])
+    rng = np.random.default_rng(0)
+    model = model.replace(
+        xi=rng.normal(model.xi, 0.02), eta=rng.normal(model.eta, 0.02)
+    ).projected()
+    whole, band = (terms(model, data, ["xi", "eta"], 1e-7, margin) for margin in (None, 4))
+    assert band[1] != whole[1]
+    assert band[1] == pytest.approx(whole[1], rel=0.02)
+
+    coordinates, _, slope, _ = band
+    step = 1e-6 * slope / np.linalg.norm(slope)
+    like = {"xi": model.xi, "eta": model.eta}
+    moved = (coordinates.move(model, shaped_like(like, each)) for each in (step, -step))
+    up, down = (terms(each, data, list(like), 1e-7, 4)[1] for each in moved)
+    assert (up - down) / 2 == pytest.approx(slope @ step, rel=0.01)
+
+
+@pytest.mark.parametrize("model", [rp.TGV.example(), rp.FilterBank.example(), rp.GraphTV.example()])
+@pytest.mark.parametrize("contrast", [0, 1])
+def test_a_margin_suits_other_models_and_flat_images(model, contrast):
+    (task,), (target,) = rp.data.edges(1, 16)
+    task, target = rp.Inpainting(contrast * target, task.known), contrast * target
+    _, loss, slope, _ = terms(model, ([task], [target]), list(model.parameters), 1e-6, 2)
+    assert loss < 0.02
+    assert np.isfinite(slope).all()
+
+
+def test_a_margin_needs_inpainting():
+    with pytest.raises(ValueError, match="only if all tasks are Inpainting"):
+        rp.learn(rp.TV.condat(), *denoising(1, 7), optimizer=rp.GaussNewton(margin=3))
 
 
 def test_a_gap_out_of_range_is_refused():

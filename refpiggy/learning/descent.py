@@ -29,7 +29,7 @@ def descend(trial: Trial, plan: Plan, samples: Samples, seed: int) -> None:
     options = {**plan.gradient_options, "wrt": coordinates.names}
     if isinstance(plan.optimizer, GaussNewton):
         directions, nudged = free_directions(coordinates, model)
-        options = {"nudged": nudged, "gap": plan.optimizer.gap}
+        options = {"nudged": nudged, "gap": plan.optimizer.gap, "margin": plan.optimizer.margin}
     parts = samples.gradients(batch_of(step, count, plan.batch_size or count, seed), model, options)
     loss = float(np.mean([value for value, _ in parts]))
     try:

@@ -1,20 +1,24 @@
 """Gauss-Newton steps on the squared error of points on the central path."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
 from .._arguments import Array, Parameters, positive
 from ..gradients.samples import make_samples
 from ..models import Model
-from ..tasks import Task
+from ..tasks import Inpainting, Task
 from ..threads import map_samples, serial_blas
 from .coordinates import Coordinates
 from .optimizers import Optimizer, flattened, shaped_like
 
 MOST_ENTRIES = 2000
 _NUDGE = 1e-6
+_RING = 2  # known pixels, across which the dual field falls to 0
 
 
 @dataclass(frozen=True)
@@ -22,17 +26,21 @@ class GaussNewton(Optimizer):
     """Trust-region steps for the default loss on small grids, with few parameters.
 
     Samples are solved by an interior-point method that stops at `gap` times its first duality gap.
-    That makes the loss smooth; lower `gap` from stage to stage, down to about 1e-6. `rate` is the
-    longest step.
+    That makes the loss smooth; lower `gap` from stage to stage, down to about 1e-7. `rate` is the
+    longest step. With a `margin`, inpainting samples are solved only within that many pixels of
+    where the target varies, which is many times faster on edges.
     """
 
     rate: float = 0.2
     gap: float = 1e-5
+    margin: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not 1e-10 <= positive("gap", self.gap) <= 1e-2:
             raise ValueError(f"gap must lie between 1e-10 and 0.01, got {self.gap}")
+        if self.margin is not None:
+            positive("margin", self.margin)
 
     def changes(
         self, loss: float, grads: Parameters, memory: Parameters, step: int, steps: int
@@ -83,6 +91,23 @@ def free_directions(coordinates: Coordinates, model: Model) -> tuple[Array, list
     return directions, [nudged(direction) for direction in directions]
 
 
+def _narrowed(task: Task, target: Array, margin: float | None) -> tuple[Task, Any]:
+    """The task with pixels beyond the margin known, and the pixels whose neighbours matter."""
+    if margin is None:
+        return task, None
+    assert isinstance(task, Inpainting)
+    planes = task.to_pixels(target).reshape(-1, *task.grid)
+    flat = (ndimage.morphological_gradient(planes, (1, 3, 3)) == 0).all(axis=0)
+    if flat.all():
+        return task, None
+    distance = ndimage.distance_transform_edt(flat)
+    far = task.to_image(np.broadcast_to(distance > margin, planes.shape))
+    given = task.to_image(task.masks)
+    image = np.where(given, task.image, target)
+    narrow = Inpainting(image, np.logical_or(given, far), channel_axis=task.channel_axis)
+    return narrow, np.tile((distance <= margin + _RING).ravel(), len(planes))
+
+
 def least_squares_terms(
     model: Model,
     tasks: Sequence[Task],
@@ -90,16 +115,18 @@ def least_squares_terms(
     threads: int | None,
     nudged: Sequence[Model],
     gap: float,
+    margin: float | None = None,
 ) -> list[tuple[float, Parameters]]:
     """Each sample's loss, with its "gradient" and "curvature" along the free directions."""
     from ..solvers.newton.central import central_point
 
+    tasks, nears = zip(*map(_narrowed, tasks, targets, itertools.repeat(margin)), strict=True)
     samples = [make_samples(each, tasks, targets, None) for each in (model, *nudged)]
 
     def terms(k: int, _: int) -> tuple[float, Parameters]:
         target = tasks[k].to_pixels(targets[k])
         problems = (each[k].build({}) for each in samples)
-        pixels, changes = central_point(next(problems), problems, gap, len(target))
+        pixels, changes = central_point(next(problems), problems, gap, len(target), nears[k])
         error, slopes = pixels - target, changes / _NUDGE
         with serial_blas:
             parts = {"gradient": slopes @ error, "curvature": slopes @ slopes.T}

@@ -15,7 +15,7 @@ from ..gradients.samples import checked_pairs
 from ..memory import require_memory
 from ..models import Model
 from ..solvers.outcome import Options
-from ..tasks import Task
+from ..tasks import Inpainting, Task
 from .coordinates import Coordinates
 from .gauss_newton import MOST_ENTRIES, GaussNewton
 from .optimizers import LBFGS, Adam, BlockAdam, InertialDescent, Optimizer
@@ -185,6 +185,8 @@ def _require_room(plan: Plan, model: Model, trials: int, scored: Sequence[Task])
         entries = sum(model.parameters[name].size for name in plan.coordinates(model).names)
         if entries > MOST_ENTRIES:
             raise ValueError(f"GaussNewton learns up to {MOST_ENTRIES:,} entries, not {entries:,}")
+        if plan.optimizer.margin and not all(isinstance(each, Inpainting) for each in plan.data[0]):
+            raise ValueError("GaussNewton takes a margin only if all tasks are Inpainting")
     for method, tasks in ((training_method, plan.data[0]), (plan.validation_method, scored)):
         if method == "exact":
             _require_exact_fits(model, tasks)

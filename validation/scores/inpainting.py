@@ -9,7 +9,7 @@ import refpiggy as rp
 from ..findings import Finding, at_least, at_most, output_path
 from .scoring import INTERIOR_POINT, restored, squared_errors, table
 
-_TEST = 100  # a seed that no config uses
+_TEST = 200  # a seed that no config trains or validates on
 _TRAINING: dict[str, Any] = {"seed": 0, "count": 28, "stratified": True}  # of the last stages
 # Each column's model, its published training and test errors, and the ratio that it should reach.
 _COLUMNS: dict[str, tuple[rp.Model | str, float, float, float | None]] = {
