@@ -10,7 +10,8 @@ from ..findings import Finding, at_least, at_most, output_path
 from .scoring import INTERIOR_POINT, restored, squared_errors, table
 
 _TEST = 200  # a seed that no config trains or validates on
-_TRAINING: dict[str, Any] = {"seed": 0, "count": 28, "stratified": True}  # of the last stages
+# Every third edge of the last stages.
+_TRAINING: dict[str, Any] = {"seed": 0, "count": 96, "stratified": True, "every": 3}
 # Each column's model, its published training and test errors, and the ratio that it should reach.
 _COLUMNS: dict[str, tuple[rp.Model | str, float, float, float | None]] = {
     "FD": (rp.TV.forward(), 135, 134, None),
@@ -27,12 +28,18 @@ _COLUMNS: dict[str, tuple[rp.Model | str, float, float, float | None]] = {
 
 @functools.cache
 def _error(
-    column: str, exact: bool = True, count: int = 64, seed: int = _TEST, **edges: Any
+    column: str,
+    exact: bool = True,
+    count: int = 64,
+    seed: int = _TEST,
+    every: int = 1,
+    **edges: Any,
 ) -> float:
     source = _COLUMNS[column][0] if column in _COLUMNS else column
     model = rp.load(source) if isinstance(source, str) else source
     options = INTERIOR_POINT if exact else {"max_iterations": 2_000_000}
-    errors = squared_errors(model, rp.data.edges(count, seed=seed, **edges), **options)
+    tasks, targets = rp.data.edges(count, seed=seed, **edges)
+    errors = squared_errors(model, rp.data.Dataset(tasks[::every], targets[::every]), **options)
     return float(1e5 * errors.mean())
 
 
