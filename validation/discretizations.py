@@ -29,9 +29,9 @@ def framed_edge(size: int, degrees: float) -> tuple[rp.Task, np.ndarray]:
     return rp.Inpainting(edge, known), edge
 
 
-def line_style(model: rp.Model) -> dict[str, Any]:
+def line_style(name: str, model: rp.Model) -> dict[str, Any]:
     """Colours repeat after ten lines, so each family has its own dashes."""
-    dashes = {rp.GraphTV: "--", rp.TGV: ":"}.get(type(model), "-")
+    dashes = {rp.GraphTV: "--", rp.TGV: ":"}.get(type(model), "-." if "tv-" in name else "-")
     return {"linestyle": dashes, "marker": ".", "linewidth": 1.2}
 
 

@@ -45,6 +45,7 @@ def _compare(
     ours, *theirs = fastest(
         functools.partial(rp.gradient, model, *dataset, iterations=k),
         *(functools.partial(run, k // 2) for run in peers.values()),
+        rounds=5,
     )
     best = int(np.argmin(theirs))
     times = 1e9 * ours / k / pixels, 1e9 * theirs[best] / (k // 2) / pixels

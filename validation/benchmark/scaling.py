@@ -62,7 +62,7 @@ def threads() -> Iterator[Row]:
             run = functools.partial(
                 rp.gradient, model, *photographs(count, shape), iterations=steps
             )
-            one, two = fastest(*(functools.partial(run, threads=k) for k in (1, 2)))
+            one, two = fastest(*(functools.partial(run, threads=k) for k in (1, 2)), rounds=5)
             label = f"{name}: two threads against one, {count} × {shape[0]}×{shape[1]}"
             yield Row(
                 label, f"{two:.3g} s", f"{one:.3g} s", f"{one / two:.2f}×", "1.7×", one / two >= 1.7

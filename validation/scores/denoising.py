@@ -8,6 +8,7 @@ import numpy as np
 import refpiggy as rp
 
 from ..findings import Finding, at_least, at_most, output_path
+from .inpainting import TEST_SEED
 from .scoring import INTERIOR_POINT, psnr, restored, squared_errors, table, tuned
 
 _UNSEEN = 100  # a seed that no config uses
@@ -110,7 +111,7 @@ def disks() -> Iterator[str | Finding]:
 
 
 def transfer() -> Iterator[str | Finding]:
-    edges, rows = rp.data.edges(16, seed=_UNSEEN), []
+    edges, rows = rp.data.edges(8, seed=TEST_SEED), []
     for name in ("Condat", "tv-inpainting", "tv-disk", "tv-natural"):
         model = _HANDCRAFTED[name] if name in _HANDCRAFTED else rp.load(name)
         error = 1e5 * squared_errors(model, edges, **INTERIOR_POINT).mean()

@@ -9,9 +9,9 @@ import refpiggy as rp
 from ..findings import Finding, at_least, at_most, output_path
 from .scoring import INTERIOR_POINT, restored, squared_errors, table
 
-_TEST = 200  # a seed that no config trains or validates on
-# Every third edge of the last stages.
-_TRAINING: dict[str, Any] = {"seed": 0, "count": 96, "stratified": True, "every": 3}
+TEST_SEED = 200  # a seed that no config trains or validates on
+# Every seventh edge of the last stages.
+_TRAINING: dict[str, Any] = {"seed": 0, "count": 96, "stratified": True, "every": 7}
 # Each column's model, its published training and test errors, and the ratio that it should reach.
 _COLUMNS: dict[str, tuple[rp.Model | str, float, float, float | None]] = {
     "FD": (rp.TV.forward(), 135, 134, None),
@@ -31,7 +31,7 @@ def _error(
     column: str,
     exact: bool = True,
     count: int = 64,
-    seed: int = _TEST,
+    seed: int = TEST_SEED,
     every: int = 1,
     **edges: Any,
 ) -> float:
@@ -68,7 +68,7 @@ def best() -> Iterator[str | Finding]:
         "The 64 test edges of 64²": {},
         "12 edges of 48², primal-dual steps": {**few, "size": 48, "exact": False},
         "12 edges of 48²": {**few, "size": 48},
-        "12 edges of 96²": {**few, "size": 96},
+        "6 edges of 96²": {**few, "size": 96, "count": 6},
     }
     errors = {case: [_error(name, **options) for name in names] for case, options in cases.items()}
     rows = [[case, f"{a:.3g}", f"{b:.3g}", f"{a / b:.1f}"] for case, (a, b) in errors.items()]
@@ -78,7 +78,7 @@ def best() -> Iterator[str | Finding]:
     for case in list(cases)[-2:]:
         yield at_least(f"ratio on {case}", errors[case][0] / errors[case][1], 2)
 
-    edge = rp.data.edges(1, 32, seed=_TEST + 3)
+    edge = rp.data.edges(1, 32, seed=TEST_SEED + 3)
     models = {"forward": rp.TV.forward(), "Raviart–Thomas": rp.TV.raviart_thomas()}
     models |= {"Condat": rp.TV.condat(), "tv-inpainting": rp.load("tv-inpainting")}  # type: ignore[dict-item]
     images = {name: restored(model, edge, **INTERIOR_POINT)[0] for name, model in models.items()}

@@ -11,7 +11,8 @@ from refpiggy.threads import map_samples
 
 _TUNING_TOL = 1e-3
 # It ends in the middle of a solution set, so a non-unique inpainting cannot score by luck.
-INTERIOR_POINT: dict[str, Any] = {"method": "exact", "tol": 1e-3}
+# Stopping at tol=1e-3 would flatter some learned filters by a tenth.
+INTERIOR_POINT: dict[str, Any] = {"method": "exact", "tol": 1e-4}
 
 
 def restored(model: rp.Model, dataset: rp.data.Dataset, **options: Any) -> list[Any]:

@@ -38,7 +38,7 @@ def run(quick: bool) -> Iterator[Finding]:
     for k, axes in enumerate(figure.subplots(1, 2)):
         for name, values in errors.items():
             label = f"{name}: {rates[name][0]:.2f}, {rates[name][1]:.2f}"
-            axes.loglog(sizes, values[k], label=label, **line_style(models[name]))
+            axes.loglog(sizes, values[k], label=label, **line_style(name, models[name]))
         guide = 0.8 * errors["Raviart–Thomas"][k, 0] * np.sqrt(sizes[0] / sizes)
         axes.loglog(sizes, guide, "k:", label="√h")
         axes.set_xticks(sizes, map(str, sizes))

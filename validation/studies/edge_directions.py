@@ -43,13 +43,13 @@ def run(quick: bool) -> Iterator[Finding]:
         for error in (inpainting_error, denoising_error)
     )
 
-    figure = Figure((9, 7), layout="constrained")
+    figure = Figure((9, 8), layout="constrained")
     figure.suptitle(f"An edge on {size}×{size} pixels; the legends give means", size=10)
     panels = {"inpainting": errors, "denoising": deformations}
     for axes, (title, table) in zip(figure.subplots(2), panels.items(), strict=True):
         for name, values in table.items():
             label = f"{name}: {1e5 * values.mean():.0f}"
-            axes.semilogy(angles, 1e5 * values, label=label, **line_style(models[name]))
+            axes.semilogy(angles, 1e5 * values, label=label, **line_style(name, models[name]))
         axes.set(ylabel=f"10⁵ × MSE of {title}", xticks=range(0, 181, 45))
         legend_beside(axes)
     figure.supxlabel("angle of the normal (degrees)", size=10)
