@@ -47,10 +47,10 @@ def parameter_gradients(
     assert state.X is not None
     assert state.Y is not None
     value, by_x, by_y = loss(state.x, state.y)
-    primal, dual = np.stack([state.x, state.X]), np.stack([state.y, state.Y])
+    primal, dual = (state.x, state.X), (state.y, state.Y)  # stacked only briefly, to save memory
     parts = []
     if problem.K.parameters.keys() & wanted:
-        parts.append(problem.K.pullback(dual[::-1], primal))
+        parts.append(problem.K.pullback(np.stack(dual[::-1]), np.stack(primal)))
     sides = (
         (problem.g, primal, problem.apply_transpose, dual, -steps.tau, by_x),
         (problem.f_star, dual, problem.apply, primal, steps.sigma, by_y),
@@ -58,7 +58,7 @@ def parameter_gradients(
     for functions, own, coupling, other, signed_steps, drive in sides:
         if not functions.parameters.keys() & wanted:
             continue
-        pushed: Array = coupling(other)
+        pushed: Array = coupling(np.stack(other))
         if drive is not None:
             pushed[1, : len(drive)] += drive
         for function, part, step in zip(
@@ -67,8 +67,8 @@ def parameter_gradients(
             if function.parameters:
                 point, cotangent = pushed[:, part]
                 point *= step
-                point += own[0, part]
-                cotangent += own[1, part] / step
+                point += own[0][part]
+                cotangent += own[1][part] / step
                 parts.append(function.prox_pullback(point, abs(step), cotangent))
     total = add_gradients(parts)
     return value, {name: np.asarray(total[name]) for name in wanted}
